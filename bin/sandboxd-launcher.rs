@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    sandboxd_launcher::main::<sandboxd_jq::Engine>()
+}
