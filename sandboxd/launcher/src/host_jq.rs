@@ -13,7 +13,7 @@ use std::process::Command;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 
-use crate::sys;
+use crate::{message, sys};
 
 /// A process that waits for its arguments and then becomes the host's jq.
 pub struct HostJq {
@@ -59,15 +59,15 @@ impl HostJq {
     /// Starts jq with these arguments, which do not include its name.
     pub fn start(mut self, arguments: &[OsString]) -> io::Result<RunningJq> {
         let arguments: Vec<&[u8]> = arguments.iter().map(|argument| argument.as_bytes()).collect();
-        self.arguments.write_all(&postcard::to_stdvec(&arguments).map_err(io::Error::other)?)?;
+        self.arguments.write_all(&message::encode(&arguments)?)?;
         Ok(self.running)
     }
 }
 
 fn await_command(program: &Path, mut pipe: PipeReader) -> io::Result<Command> {
-    let mut message = Vec::new();
-    pipe.read_to_end(&mut message)?;
-    let arguments: Vec<&[u8]> = postcard::from_bytes(&message).map_err(io::Error::other)?;
+    let mut bytes = Vec::new();
+    pipe.read_to_end(&mut bytes)?;
+    let arguments: Vec<&[u8]> = message::decode(&bytes)?;
     let mut command = Command::new(program);
     command.args(arguments.into_iter().map(std::ffi::OsStr::from_bytes));
     Ok(command)

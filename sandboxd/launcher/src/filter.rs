@@ -1,0 +1,128 @@
+//! Turns the table of system calls into the two seccomp filters that hold every cell.
+//!
+//! The launcher loads the allow-list once and cells inherit it, because loading a long filter is the
+//! largest cost of a cell. Each cell then adds a short one that takes away what it was not granted.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use crate::During;
+use crate::message::{Kind, Profile};
+use crate::syscalls::{self, Check, Need, Row};
+
+/// Refuses all that the table does not list. ENOSYS makes programs fall back, as they do on an
+/// older kernel: from `clone3` to `clone`, from `openat2` to `openat`, from io_uring to threads.
+pub(crate) fn allow_only_listed() -> io::Result<()> {
+    load(syscalls::TABLE.iter(), SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS as u32))
+}
+
+pub(crate) fn withhold_ungranted(profile: Profile) -> io::Result<()> {
+    let granted = |need| match need {
+        Need::Nothing => true,
+        Need::Launcher => false,
+        Need::Execute => profile.kind != Kind::Builtin,
+        Need::Children => profile.children || profile.kind == Kind::HostJq,
+        Need::Signals => profile.signals,
+        Need::Truncate => profile.truncate,
+        Need::SharedMemory => profile.shared_memory,
+        Need::Tcp => profile.tcp,
+        Need::Udp => profile.udp,
+        Need::Unix => profile.unix,
+        Need::AnySocket => profile.tcp || profile.udp || profile.unix,
+        Need::Locks => profile.locks,
+        Need::Metadata => profile.metadata,
+    };
+    withhold(|need| !granted(need))
+}
+
+/// For the two processes of a cell with the host's jq, once both exist.
+pub(crate) fn withhold_children() -> io::Result<()> {
+    withhold(|need| need == Need::Children)
+}
+
+fn withhold(withheld: impl Fn(Need) -> bool) -> io::Result<()> {
+    let rows = syscalls::TABLE.iter().filter(|row| withheld(row.need));
+    load(rows, SeccompAction::Errno(libc::EPERM as u32), SeccompAction::Allow)
+}
+
+fn load<'a>(
+    rows: impl Iterator<Item = &'a Row>,
+    listed: SeccompAction,
+    other: SeccompAction,
+) -> io::Result<()> {
+    let program = compile(rows, listed, other).during("compile the seccomp filter")?;
+    seccompiler::apply_filter(&program)
+        .during("load a seccomp filter (the kernel needs CONFIG_SECCOMP_FILTER=y, and a container or unit must allow the seccomp call)")
+}
+
+fn compile<'a>(
+    rows: impl Iterator<Item = &'a Row>,
+    listed: SeccompAction,
+    other: SeccompAction,
+) -> Result<BpfProgram, seccompiler::BackendError> {
+    // The allow-list is made in the launcher and serves every cell, so it cannot name a cell's pid.
+    let own_pid = (listed != SeccompAction::Allow).then(std::process::id);
+    let mut alternatives: BTreeMap<i64, Vec<Vec<SeccompCondition>>> = BTreeMap::new();
+    for row in rows {
+        for conditions in expand(row.checks, own_pid)? {
+            for &call in row.calls {
+                alternatives.entry(call).or_default().push(conditions.clone());
+            }
+        }
+    }
+    let mut rules = BTreeMap::new();
+    for (call, mut alternatives) in alternatives {
+        // To seccompiler, no rules at all means any arguments.
+        if alternatives.iter().any(Vec::is_empty) {
+            alternatives.clear();
+        }
+        rules.insert(
+            call,
+            alternatives.into_iter().map(SeccompRule::new).collect::<Result<_, _>>()?,
+        );
+    }
+    SeccompFilter::new(rules, other, listed, std::env::consts::ARCH.try_into()?)?.try_into()
+}
+
+/// Every way to pass all of `checks`, each as conditions that must hold together.
+fn expand(
+    checks: &[Check],
+    own_pid: Option<u32>,
+) -> Result<Vec<Vec<SeccompCondition>>, seccompiler::BackendError> {
+    // Each argument that the table checks is an int, or has no valid bits above the low 32.
+    let condition = |index, op, value: i32| {
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, u64::from(value as u32))
+    };
+    let mut ways = vec![Vec::new()];
+    for check in checks {
+        let choices = match (*check, own_pid) {
+            (Check::OneOf(index, values), _) => values
+                .iter()
+                .map(|&value| condition(index, SeccompCmpOp::Eq, value))
+                .collect::<Result<_, _>>()?,
+            (Check::Masked(index, mask, values), _) => {
+                let masked = |&value| {
+                    condition(index, SeccompCmpOp::MaskedEq(u64::from(mask as u32)), value)
+                };
+                values.iter().map(masked).collect::<Result<_, _>>()?
+            }
+            (Check::NotOwnPid(index), Some(pid)) => {
+                vec![condition(index, SeccompCmpOp::Ne, pid as i32)?]
+            }
+            (Check::NotOwnPid(_), None) => continue,
+        };
+        let with_each_choice = |way: &Vec<_>| {
+            choices
+                .iter()
+                .map(|choice| [way.as_slice(), std::slice::from_ref(choice)].concat())
+                .collect::<Vec<_>>()
+        };
+        ways = ways.iter().flat_map(with_each_choice).collect();
+    }
+    Ok(ways)
+}
