@@ -1,0 +1,288 @@
+//! The MCP methods, the same on every transport and in every revision of the protocol.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CompletionInfo,
+    DiscoverResult, GetPromptRequestParams, GetPromptResponse, GetPromptResult, Implementation,
+    InitializeRequestParams, InitializeResult, ListPromptsResult, ListResourcesResult,
+    ListToolsResult, PaginatedRequestParams, PromptMessage, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, Role, ServerCapabilities, ServerConfig,
+    SubscriptionFilter,
+};
+use rmcp::service::{NotificationContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tonic::Code;
+use toolcell_proto::FilePage;
+use toolcell_proto::end::Outcome;
+use toolcell_proto::start::Target;
+
+use super::changes::Notices;
+use super::channel::Backlog;
+use super::message::Luggage;
+use super::output::Output;
+use super::{Server, catalog, pages, reply};
+use crate::daemon::Fault;
+use crate::lock;
+
+type Context = rmcp::service::RequestContext<RoleServer>;
+type Answer<T> = Result<T, ErrorData>;
+
+/// The handshake goes ahead without a daemon that takes longer than this.
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+
+static SUBSCRIPTIONS: Semaphore = Semaphore::const_new(256);
+
+pub struct Handler {
+    server: Arc<Server>,
+    backlog: Backlog,
+    /// For a client that shakes hands; taken when it has.
+    notices: Mutex<Option<Notices>>,
+    input_ended: CancellationToken,
+}
+
+impl Handler {
+    pub fn in_session(
+        server: Arc<Server>,
+        backlog: Backlog,
+        input_ended: CancellationToken,
+    ) -> Self {
+        Self { notices: Some(server.changes.notices()).into(), server, backlog, input_ended }
+    }
+
+    pub fn for_one_request(server: Arc<Server>) -> Self {
+        let input_ended = CancellationToken::new();
+        Self { server, backlog: Backlog::default(), notices: None.into(), input_ended }
+    }
+
+    async fn instructions(&self) -> Option<String> {
+        let fault =
+            match tokio::time::timeout(HANDSHAKE_PATIENCE, self.server.fresh_catalog()).await {
+                Ok(Ok(catalog)) => return catalog::instructions(&catalog),
+                Ok(Err(fault)) => fault.message,
+                Err(_) => "sandboxd does not answer".into(),
+            };
+        Some(format!("When this session began, toolcell could not run tools: {fault}"))
+    }
+
+    async fn run(&self, target: Target, context: &Context) -> Result<Output, Fault> {
+        let daemon = &self.server.daemon;
+        let output = Output::of(daemon, target, arguments(context), context, &self.backlog);
+        let cancelled = || Err(Fault { code: Code::Cancelled, message: "cancelled".into() });
+        context.ct.run_until_cancelled(output).await.unwrap_or_else(cancelled)
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        // All of them whatever the policy holds now, since a reload can add any.
+        let capabilities = ServerCapabilities::builder()
+            .enable_completions()
+            .enable_prompts()
+            .enable_prompts_list_changed()
+            .enable_resources()
+            .enable_resources_list_changed()
+            .enable_tools()
+            .enable_tool_list_changed()
+            .build();
+        ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new("toolcell", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: Context,
+    ) -> Answer<InitializeResult> {
+        let mut result = self.negotiate_initialize(&request)?;
+        context.peer.set_peer_info(request);
+        result.instructions = self.instructions().await;
+        Ok(result)
+    }
+
+    async fn discover(&self, _: Context) -> Answer<DiscoverResult> {
+        let mut info = self.get_info();
+        info.instructions = self.instructions().await;
+        Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
+    }
+
+    async fn list_tools(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListToolsResult> {
+        refuse_cursor(request)?;
+        Ok(ListToolsResult::with_all_items(catalog::tools(&*self.server.catalog().await?)?))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Answer<CallToolResponse> {
+        let pages = &self.server.pages;
+        if request.name == pages::TOOL_NAME {
+            let page = pages.read(&arguments(&context));
+            return Ok(page
+                .map_or_else(reply::error, |page| reply::page_result(&page, vec![]))
+                .into());
+        }
+        match self.run(Target::Tool(request.name.into()), &context).await {
+            Ok(output) => Ok(reply::tool_result(output, pages).into()),
+            Err(unknown_tool) if unknown_tool.code == Code::NotFound => Err(unknown_tool.into()),
+            Err(fault) => Ok(reply::error(fault.message).into()),
+        }
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListResourcesResult> {
+        let cursor = request.and_then(|request| request.cursor).unwrap_or_default();
+        let is_first = cursor.is_empty();
+        let has_jq = is_first && self.server.catalog().await?.has_jq;
+        self.server.changes.follow_files().await;
+        let page = match self.server.daemon.list_files(cursor).await {
+            // As with the other lists, a notice follows when the daemon is back.
+            Err(fault) if fault.code == Code::Unavailable && is_first => FilePage::default(),
+            page => page?,
+        };
+        let files = page.files.into_iter().map(catalog::file);
+        let resources = has_jq.then(catalog::jq_version).into_iter().chain(files);
+        let mut result = ListResourcesResult::with_all_items(resources.collect());
+        result.next_cursor = Some(page.next_cursor).filter(|cursor| !cursor.is_empty());
+        Ok(result)
+    }
+
+    async fn read_resource(
+        &self,
+        ReadResourceRequestParams { uri, .. }: ReadResourceRequestParams,
+        context: Context,
+    ) -> Answer<ReadResourceResponse> {
+        let not_found = |why| ErrorData::resource_not_found(why, Some(json!({"uri": uri})));
+        let output = match self.run(Target::Resource(uri.clone()), &context).await {
+            Err(fault) if fault.code == Code::NotFound => return Err(not_found(fault.message)),
+            output => output?,
+        };
+        match output.end.outcome() {
+            Outcome::Success => {
+                Ok(ReadResourceResult::new(vec![reply::resource(uri, output)]).into())
+            }
+            Outcome::Refused => Err(not_found(reply::cause(&output))),
+            _ => Err(ErrorData::internal_error(reply::cause(&output), None)),
+        }
+    }
+
+    async fn list_prompts(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListPromptsResult> {
+        refuse_cursor(request)?;
+        let prompts = self.server.catalog().await?.prompts.iter().map(catalog::prompt).collect();
+        Ok(ListPromptsResult::with_all_items(prompts))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        context: Context,
+    ) -> Answer<GetPromptResponse> {
+        let arguments = match arguments(&context) {
+            none if none.is_empty() => "{}".into(),
+            object => String::from_utf8_lossy(&object).into_owned(),
+        };
+        let prompt = self.server.daemon.prompt(request.name, arguments).await?;
+        let message = PromptMessage::new_text(Role::User, prompt.text);
+        Ok(GetPromptResult::new(vec![message]).with_description(prompt.description).into())
+    }
+
+    async fn complete(&self, request: CompleteRequestParams, _: Context) -> Answer<CompleteResult> {
+        let catalog = self.server.catalog().await?;
+        let name = request.r#ref.as_prompt_name();
+        let prompt = catalog.prompts.iter().find(|prompt| Some(prompt.name.as_str()) == name);
+        let prompt = prompt.ok_or_else(|| ErrorData::invalid_params("no such prompt", None))?;
+        let argument = prompt.arguments.iter().filter(|it| it.name == request.argument.name);
+        let choices = argument.flat_map(|argument| &argument.choices);
+        let matching = choices.filter(|choice| choice.starts_with(&request.argument.value));
+
+        let total = matching.clone().count();
+        let mut completion = CompletionInfo::default();
+        completion.values = matching.take(CompletionInfo::MAX_VALUES).cloned().collect();
+        completion.has_more = Some(total > completion.values.len());
+        completion.total = total.try_into().ok();
+        Ok(CompleteResult::new(completion))
+    }
+
+    /// After a handshake, notices go out unasked.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let Some(mut notices) = lock(&self.notices).take() else { return };
+        tokio::spawn(self.input_ended.clone().run_until_cancelled_owned(async move {
+            while let Some(notice) = notices.next().await
+                && context.peer.send_notification(notice).await.is_ok()
+            {}
+        }));
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        asked: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        // rmcp narrows this to our capabilities.
+        Some(asked.clone())
+    }
+
+    /// From revision 2026-07-28, a client asks for the notices that it wants.
+    async fn listen(&self, subscription: SubscriptionContext) -> Answer<()> {
+        let _slot = SUBSCRIPTIONS
+            .try_acquire()
+            .map_err(|_| ErrorData::internal_error("too many subscriptions are open", None))?;
+        let mut notices = self.server.changes.notices();
+        let forward = async {
+            if subscription.accepted().resources_list_changed == Some(true) {
+                self.server.changes.follow_files().await;
+            }
+            while let Some(notice) = notices.next().await {
+                // The sink refuses the kinds that were not asked for.
+                let _ = subscription.sink().send(notice).await;
+            }
+        };
+        tokio::select! {
+            () = forward => {}
+            () = subscription.cancelled() => {}
+            () = self.input_ended.cancelled() => {}
+        }
+        Ok(())
+    }
+}
+
+/// The request's arguments, as the client wrote them. Over HTTP, rmcp nests the extensions.
+fn arguments(context: &Context) -> Bytes {
+    let over_http = || context.extensions.get::<hyper::http::request::Parts>()?.extensions.get();
+    let luggage: Option<&Luggage> = context.extensions.get().or_else(over_http);
+    luggage.expect("every transport attaches the luggage").arguments.clone()
+}
+
+fn refuse_cursor(request: Option<PaginatedRequestParams>) -> Answer<()> {
+    match request.and_then(|request| request.cursor) {
+        Some(cursor) if !cursor.is_empty() => {
+            Err(ErrorData::invalid_params("this list has one page; leave `cursor` out", None))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl From<Fault> for ErrorData {
+    fn from(fault: Fault) -> Self {
+        match fault.code {
+            Code::NotFound | Code::InvalidArgument => Self::invalid_params(fault.message, None),
+            _ => Self::internal_error(fault.message, None),
+        }
+    }
+}
