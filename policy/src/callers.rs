@@ -1,0 +1,30 @@
+//! Who is calling, and who may.
+
+/// The peer's credentials.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Caller {
+    pub uid: u32,
+    /// The primary group and the supplementary ones.
+    pub groups: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Callers {
+    /// Whoever the daemon admits.
+    All,
+    Listed {
+        users: Vec<u32>,
+        groups: Vec<u32>,
+    },
+}
+
+impl Callers {
+    pub fn admit(&self, caller: &Caller) -> bool {
+        match self {
+            Self::All => true,
+            Self::Listed { users, groups } => {
+                users.contains(&caller.uid) || caller.groups.iter().any(|id| groups.contains(id))
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! `[roots]`, `--root`, and `callers` wherever it stands.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use super::Loader;
+use super::format::{Account, At, CallersText, RootText, Span, elements, is_on};
+use super::mistakes::Place;
+use crate::callers::Callers;
+use crate::refusal::suggestion;
+use crate::{Need, Root};
+
+impl Loader<'_> {
+    pub(super) fn callers(&mut self, text: &Option<At<CallersText>>) -> Callers {
+        let Some(text) = text else { return Callers::All };
+        if elements(&text.users).is_empty() && elements(&text.groups).is_empty() {
+            let fix = "list `users` or `groups`, or take the table out";
+            self.mistake(text.span(), "`callers` names nobody", fix);
+        }
+        let host = self.host;
+        Callers::Listed {
+            users: self.ids(elements(&text.users), "user", |name| host.user_id(name)),
+            groups: self.ids(elements(&text.groups), "group", |name| host.group_id(name)),
+        }
+    }
+
+    fn ids(
+        &mut self,
+        accounts: &[At<Account>],
+        what: &str,
+        find: impl Fn(&str) -> Option<u32>,
+    ) -> Vec<u32> {
+        let ids = accounts.iter().filter_map(|account| match &**account {
+            Account::Id(id) => Some(*id),
+            Account::Name(name) => find(name).or(name.parse().ok()).or_else(|| {
+                let cause = format!("this host has no {what} `{name}`");
+                self.fail(account.span(), cause, "create it, or write its numeric id")
+            }),
+        });
+        let mut ids: Vec<_> = ids.collect();
+        ids.dedup();
+        ids
+    }
+
+    pub(super) fn load_roots(&mut self, own: Vec<(At<String>, At<RootText>)>, extra: &[PathBuf]) {
+        for (name, text) in &own {
+            let path = match &text.path {
+                Some(path) => self.absolute(path, path.span()).map(|it| At::new(path.span(), it)),
+                None => self.fail(
+                    name.span(),
+                    "this root has no `path`",
+                    "add `path = \"/its/folder\"`",
+                ),
+            };
+            self.add_root(name.to_string(), path, text);
+        }
+        for path in extra {
+            let path: PathBuf = self.folder.join(path).components().collect();
+            let real = self.host.real_path(&path).map_or(path.clone(), |real| real.path);
+            let stem = path
+                .file_name()
+                .or(real.file_name())
+                .map_or("root".into(), |it| it.to_string_lossy());
+            let names = (2..).map(|number| format!("{stem}-{number}"));
+            let is_free = |name: &String| self.roots.iter().all(|root| root.name != *name);
+            let name =
+                [stem.to_string()].into_iter().chain(names).find(is_free).unwrap_or_default();
+            let path = Some(At::new(0..0, path));
+            self.elsewhere(Place::Nowhere, |loader| {
+                loader.add_root(name, path, &RootText::default())
+            });
+        }
+        for (index, (name, _)) in own.iter().enumerate() {
+            self.check_not_exposed(index, name.span());
+        }
+    }
+
+    /// A root with a bad path is added all the same, so that tools can still refer to it.
+    fn add_root(&mut self, name: String, declared: Option<At<PathBuf>>, text: &RootText) {
+        let mut path = PathBuf::new();
+        if let Some(declared) = &declared
+            && let Some(real) = self.real_folder(declared, declared.span())
+        {
+            self.writes.anchor(declared.to_path_buf(), self.place(declared.span()));
+            path = real;
+            if let Some(writable) = text.writable.as_ref().filter(|writable| ***writable) {
+                self.needs(Need::Write(&path), writable.span());
+            }
+        }
+        let declared_path = declared.map(At::into_inner).unwrap_or_default();
+        let globs: Vec<_> = elements(&text.exclude)
+            .iter()
+            .filter_map(|it| self.exclusion(it, &declared_path))
+            .collect();
+        let exclude = GlobSet::new(globs).unwrap_or_else(|error| {
+            let span = text.exclude.as_ref().map_or(0..0, At::span);
+            self.mistake(span, error.to_string(), "use fewer or simpler globs");
+            GlobSet::empty()
+        });
+        let (writable, hidden) = (is_on(&text.writable), is_on(&text.hidden));
+        let callers = self.callers(&text.callers);
+        let root = Root { name, path, declared_path, writable, hidden, exclude, callers };
+        self.roots.push(Arc::new(root));
+    }
+
+    /// As in `.gitignore`, a glob without a slash applies at any depth. Case is ignored, since a
+    /// glob that excludes too little is a leak.
+    fn exclusion(&mut self, text: &At<String>, root: &Path) -> Option<Glob> {
+        let glob = text.trim_end_matches('/');
+        let is_absolute = root.parent().is_some() && Path::new(glob).starts_with(root);
+        if glob.is_empty()
+            || glob.starts_with('!')
+            || is_absolute
+            || glob.split('/').any(|it| it == "..")
+        {
+            let fix =
+                "write a glob that starts inside the root, such as \"*.pem\" or \"private/keys\"";
+            return self.fail(text.span(), "this would exclude nothing", fix);
+        }
+        let glob = match glob.contains('/') {
+            true => glob.trim_start_matches("./").trim_start_matches('/').to_owned(),
+            false => format!("**/{glob}"),
+        };
+        match GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build() {
+            Ok(glob) => Some(glob),
+            Err(error) => self.fail(text.span(), error.kind().to_string(), "correct the glob"),
+        }
+    }
+
+    /// `callers` on a root means nothing if a root around it is open to all.
+    fn check_not_exposed(&mut self, index: usize, span: Span) {
+        let inner = self.roots[index].clone();
+        let exposes = |outer: &&Arc<Root>| {
+            let relative = inner.path.strip_prefix(&outer.path);
+            outer.callers == Callers::All
+                && outer.path.is_absolute()
+                && relative.is_ok_and(|it| outer.shows(it))
+        };
+        if inner.callers != Callers::All
+            && let Some(outer) = self.roots.iter().find(exposes)
+        {
+            let cause =
+                format!("every caller can reach this root through the root `{}`", outer.name);
+            let fix = format!("add this folder to the `exclude` of `{}`", outer.name);
+            self.mistake(span, cause, fix);
+        }
+    }
+
+    /// The roots of a `roots` list, or `None` where there is no such list.
+    pub(super) fn named_roots(
+        &mut self,
+        names: &Option<At<Vec<At<String>>>>,
+    ) -> Option<Vec<Arc<Root>>> {
+        let names = names.as_ref()?;
+        if names.is_empty() {
+            self.mistake(names.span(), "`roots` is empty", "name a root, or take the key out");
+        }
+        let roots = names.iter().filter_map(|name| {
+            self.roots.iter().find(|root| root.name == **name).cloned().or_else(|| {
+                let known: Vec<_> = self.roots.iter().map(|root| root.name.as_str()).collect();
+                let fix = match known.is_empty() {
+                    true => format!("add `[roots.{}]` with a `path`", **name),
+                    false => suggestion(name, &known),
+                };
+                self.fail(name.span(), format!("there is no root `{}`", **name), fix)
+            })
+        });
+        Some(roots.collect())
+    }
+}
