@@ -38,8 +38,10 @@ pub(crate) fn listed(names: impl IntoIterator<Item = impl fmt::Display>) -> Stri
 /// The known name that `wrong` is most likely a slip for.
 pub(crate) fn closest<'a>(wrong: &str, known: &[&'a str]) -> Option<&'a str> {
     let wrong = wrong[..wrong.floor_char_boundary(100)].to_lowercase();
-    let scores = known.iter().map(|name| (strsim::jaro_winkler(&wrong, name), *name));
-    scores.filter(|(score, _)| *score > 0.85).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+    let score = |name: &str| strsim::jaro_winkler(&wrong, name);
+    let is_close =
+        |name: &&str| score(name) > 0.85 || strsim::osa_distance(&wrong, name) <= name.len() / 3;
+    known.iter().copied().filter(is_close).max_by(|a, b| score(a).total_cmp(&score(b)))
 }
 
 /// What to write in place of a name that is not among the `known` ones.

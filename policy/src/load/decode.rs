@@ -16,12 +16,6 @@ const MOST_REPAIRS: usize = 50;
 
 pub(super) type Toml<'a> = Spanned<DeValue<'a>>;
 
-pub(super) struct Decoded<T> {
-    pub text: T,
-    /// False if a value was taken out, so that further checks would report mistakes that are none.
-    pub whole: bool,
-}
-
 impl Loader<'_> {
     pub(super) fn parse<'t>(&mut self, text: &'t str) -> Option<Toml<'t>> {
         let (table, errors) = DeTable::parse_recoverable(text);
@@ -40,11 +34,11 @@ impl Loader<'_> {
         errors.is_empty().then(|| Spanned::new(0..0, DeValue::Table(table.into_inner())))
     }
 
-    pub(super) fn decode<T: DeserializeOwned>(&mut self, mut toml: Toml) -> Option<Decoded<T>> {
-        let mut whole = true;
+    pub(super) fn decode<T: DeserializeOwned>(&mut self, mut toml: Toml) -> Option<T> {
+        self.damaged = false;
         for _ in 0..MOST_REPAIRS {
             let error = match T::deserialize(ValueDeserializer::from(toml.clone())) {
-                Ok(text) => return Some(Decoded { text, whole }),
+                Ok(text) => return Some(text),
                 Err(error) => error,
             };
             let span = error.span().unwrap_or(toml.span());
@@ -55,12 +49,12 @@ impl Loader<'_> {
                 right_key = closest(wrong, &known).map(str::to_owned);
             } else if let Some((wrong, known)) = unknown_name(error.message(), "variant") {
                 self.mistake(span, format!("unknown value `{wrong}`"), suggestion(wrong, &known));
-                whole = false;
+                self.damaged = true;
             } else {
                 let key = entry.as_ref().map_or("this table", |(_, key)| key);
                 let (found, wanted) = plain_words(error.message());
                 self.mistake(span, format!("wrong kind of value for `{key}`{found}"), wanted);
-                whole = false;
+                self.damaged = true;
             }
             let (table, key) = entry?;
             let (key, value) = table.remove_entry(key.as_str())?;

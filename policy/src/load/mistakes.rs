@@ -31,7 +31,7 @@ pub(super) struct Mistake {
 }
 
 impl Mistakes {
-    pub(super) fn new(mistakes: &[Mistake], files: &[&Source]) -> Self {
+    pub(super) fn new(mistakes: &[Mistake], files: &[Source]) -> Self {
         let mut seen = HashSet::new();
         let mut mistakes: Vec<_> = mistakes.iter().filter(|it| seen.insert(*it)).collect();
         mistakes.sort_by_key(|mistake| match &mistake.place {
@@ -49,11 +49,11 @@ impl Mistakes {
 }
 
 impl Mistake {
-    fn render(&self, files: &[&Source]) -> String {
+    fn render(&self, files: &[Source]) -> String {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.cause));
         if let Place::File(file, span) = &self.place {
             // Only the one line, so that the work does not grow with the file.
-            let text = files[*file].body();
+            let text = &files[*file].text;
             let start = text.floor_char_boundary(span.start);
             let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
             let line = text[line_start..].lines().next().unwrap_or_default();

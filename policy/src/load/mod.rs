@@ -25,7 +25,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use toml::de::DeValue;
 
-use self::decode::{Decoded, Toml};
+use self::decode::Toml;
 pub use self::format::json_schema;
 use self::format::{At, AuditText, PolicyText, Span, entries, is_on};
 use self::limits::LimitSet;
@@ -60,8 +60,10 @@ pub struct Source {
 }
 
 impl Source {
-    fn body(&self) -> &str {
-        self.text.strip_prefix('\u{feff}').unwrap_or(&self.text)
+    /// TOML would keep a CRLF inside a multi-line string, where it breaks a script.
+    fn normalized(&self) -> Self {
+        let text = self.text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        Self { path: self.path.clone(), text }
     }
 }
 
@@ -69,11 +71,13 @@ pub(crate) fn policy(sources: &Sources, host: &dyn Host) -> Result<Policy, Mista
     let mut files: Vec<_> = sources.tools.iter().collect();
     files.sort_by_key(|file| &file.path);
     files.splice(..0, &sources.main);
+    let files: Vec<_> = files.into_iter().map(Source::normalized).collect();
     let mut loader = Loader {
         host,
         folder: &sources.folder,
         origin: Origin::Elsewhere(Place::Nowhere),
         mistakes: Vec::new(),
+        damaged: false,
         hash: Sha256::new(),
         roots: Vec::new(),
         programs: HashMap::new(),
@@ -107,6 +111,8 @@ struct Loader<'a> {
     folder: &'a Path,
     origin: Origin,
     mistakes: Vec<Mistake>,
+    /// Whether a bad value had to be taken out of the text that was decoded last.
+    damaged: bool,
     hash: Sha256,
     roots: Vec<Arc<Root>>,
     /// By name and `PATH`. Many tools share a program, and finding its libraries is slow.
@@ -124,7 +130,7 @@ enum Origin {
 
 impl Loader<'_> {
     /// `files` holds the main file, if there is one, and then `tools.d`.
-    fn policy(&mut self, sources: &Sources, files: &[&Source]) -> Option<Policy> {
+    fn policy(&mut self, sources: &Sources, files: &[Source]) -> Option<Policy> {
         let size: usize = files.iter().map(|file| file.text.len()).sum();
         if size > MAX_POLICY_BYTES {
             let cause = format!("the policy is {size} bytes long, and the limit is 4 MiB");
@@ -136,7 +142,7 @@ impl Loader<'_> {
         for (index, file) in files.iter().enumerate() {
             self.origin = Origin::File(index);
             self.protect_source(file, sources.main.is_some() && index == 0);
-            documents.push((index, self.parse(file.body())));
+            documents.push((index, self.parse(&file.text)));
         }
         let mut documents = documents.into_iter();
         let (mut text, own_tools) = match sources.main {
@@ -200,16 +206,14 @@ impl Loader<'_> {
                 named.map(|(name, it)| (At::new(name.span(), name.into_inner().into()), it)),
             );
         }
-        let Decoded::<PolicyText> { mut text, whole } = self.decode(toml)?;
+        let mut text: PolicyText = self.decode(toml)?;
         match &text.version {
             Some(version) if **version != 1 => {
                 let cause = format!("this sandboxd does not know version {}", **version);
                 self.mistake(version.span(), cause, "write `version = 1`");
             }
-            None if whole => {
-                self.mistake(0..0, "the policy has no `version`", "start it with `version = 1`");
-            }
-            _ => {}
+            Some(_) => {}
+            None => self.missing(0..0, "the policy has no `version`", "start with `version = 1`"),
         }
         // Only a misspelt `tools` gets here, and that is on record already.
         text.tools = None;
@@ -276,6 +280,13 @@ impl Loader<'_> {
     fn mistake(&mut self, span: Span, cause: impl Into<String>, fix: impl Into<String>) {
         let place = self.place(span);
         self.mistakes.push(Mistake { place, cause: cause.into(), fix: fix.into() });
+    }
+
+    /// A key that was taken out for its bad value is on record already.
+    fn missing(&mut self, span: Span, cause: impl Into<String>, fix: &str) {
+        if !self.damaged {
+            self.mistake(span, cause, fix);
+        }
     }
 
     /// Records a mistake where a value was wanted.

@@ -76,7 +76,7 @@ impl Loader<'_> {
             self.mistake(name.span(), format!("`{}` cannot name a parameter", **name), fix);
         }
         let kind = text.r#type.as_deref().copied().unwrap_or_else(|| {
-            self.mistake(
+            self.missing(
                 name.span(),
                 "this parameter has no `type`",
                 "add one, such as `type = \"string\"`",

@@ -17,7 +17,7 @@ impl Loader<'_> {
         let Some(text) = text else { return Callers::All };
         if elements(&text.users).is_empty() && elements(&text.groups).is_empty() {
             let fix = "list `users` or `groups`, or take the table out";
-            self.mistake(text.span(), "`callers` names nobody", fix);
+            self.missing(text.span(), "`callers` names nobody", fix);
         }
         let host = self.host;
         Callers::Listed {
@@ -46,14 +46,13 @@ impl Loader<'_> {
 
     pub(super) fn load_roots(&mut self, own: Vec<(At<String>, At<RootText>)>, extra: &[PathBuf]) {
         for (name, text) in &own {
-            let path = match &text.path {
-                Some(path) => self.absolute(path, path.span()).map(|it| At::new(path.span(), it)),
-                None => self.fail(
-                    name.span(),
-                    "this root has no `path`",
-                    "add `path = \"/its/folder\"`",
-                ),
-            };
+            if text.path.is_none() {
+                self.missing(name.span(), "this root has no `path`", "add `path = \"/a/folder\"`");
+            }
+            let path = text
+                .path
+                .as_ref()
+                .and_then(|path| Some(At::new(path.span(), self.absolute(path, path.span())?)));
             self.add_root(name.to_string(), path, text);
         }
         for path in extra {

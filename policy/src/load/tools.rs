@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::bundles::BUNDLES;
-use super::decode::{Decoded, Toml};
+use super::decode::Toml;
 use super::format::{AnnotationsText, At, BundleText, PromptText, ToolText, elements, is_on};
 use super::limits::LimitSet;
 use super::mistakes::Place;
@@ -140,7 +140,8 @@ impl Loader<'_> {
             let fix = "rename one, or leave a bundle's tool out with `only`";
             self.mistake(name.span(), format!("there are two tools named `{served}`"), fix);
         }
-        if let Some(Decoded { text, whole: true }) = self.decode(toml) {
+        // With a value taken out, further checks would find mistakes that are none.
+        if let Some(text) = self.decode(toml).filter(|_| !self.damaged) {
             toolbox.tools.push(Arc::new(self.build_tool(
                 At::new(name.span(), served),
                 text,
@@ -181,7 +182,7 @@ impl Loader<'_> {
         let description = description.map(|text| text.trim().to_owned()).unwrap_or_default();
         if description.is_empty() {
             let fix = "add `description = \"...\"`: it is all that an agent has to choose by";
-            self.mistake(name.span(), format!("`{}` has no `description`", **name), fix);
+            self.missing(name.span(), format!("`{}` has no `description`", **name), fix);
         }
         description
     }
@@ -235,10 +236,10 @@ impl Loader<'_> {
                 self.mistake(span.clone(), "a prompt opens no files", "use `type = \"string\"`");
             }
         }
-        let template = match &text.template {
-            Some(template) => self.template(&mut scope, template, template.span()),
-            None => self.fail(name.span(), "this prompt has no `template`", "add its text"),
-        };
+        if text.template.is_none() {
+            self.missing(name.span(), "this prompt has no `template`", "add its text");
+        }
+        let template = text.template.and_then(|text| self.template(&mut scope, &text, text.span()));
         let params = if template.is_some() { self.finish_scope(scope) } else { Arc::default() };
         Prompt {
             name: name.into_inner(),
