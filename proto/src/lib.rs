@@ -1,5 +1,7 @@
 //! The gRPC contract between the front-end and the daemon, and the numbers that both rely on.
 
+pub mod pairs;
+
 tonic::include_proto!("toolcell.v1");
 
 /// Where the system daemon listens.

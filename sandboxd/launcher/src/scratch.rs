@@ -7,21 +7,25 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-pub const PREFIX: &str = "toolcell-scratch-";
+/// Starts the name of every folder that the daemon makes. No root shows such a name.
+pub const OWN_PREFIX: &str = ".toolcell-";
+pub const SCRATCH_PREFIX: &str = ".toolcell-scratch-";
+pub const STAGING_PREFIX: &str = ".toolcell-staging-";
 
 pub fn empty_folder(scratch: &Path) -> PathBuf {
     scratch.join("empty")
 }
 
 /// Guards against removing some other folder that was given by mistake.
-pub(crate) fn is_one(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+pub(crate) fn is_named(path: &Path, prefix: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 pub fn remove(scratch: &Path) {
-    // No cell can write at this level, so every symlink here is the daemon's.
     for entry in fs::read_dir(scratch).into_iter().flatten().flatten() {
-        if let Ok(staging) = fs::read_link(entry.path()) {
+        if let Ok(staging) = fs::read_link(entry.path())
+            && is_named(&staging, STAGING_PREFIX)
+        {
             remove_tree(&staging);
         }
     }

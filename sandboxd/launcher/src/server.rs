@@ -20,8 +20,10 @@ use crate::{During, cell, filter, scratch, sys};
 
 /// Serves the daemon, which is on standard input, until it goes away.
 pub fn main<E: Engine>() -> ExitCode {
-    let Some(scratch) =
-        std::env::args_os().nth(1).map(PathBuf::from).filter(|path| scratch::is_one(path))
+    let Some(scratch) = std::env::args_os()
+        .nth(1)
+        .map(PathBuf::from)
+        .filter(|path| scratch::is_named(path, scratch::SCRATCH_PREFIX))
     else {
         eprintln!("sandboxd-launcher is started by sandboxd, not by hand");
         return ExitCode::FAILURE;

@@ -1,0 +1,416 @@
+//! Turns what a call wants into jobs for cells, each with its seccomp profile and Landlock ruleset.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::fcntl::OFlag;
+use nix::sys::stat::SFlag;
+use sandboxd_launcher::builtin::{self, Builtin, InputFile, MemoryLimit};
+use sandboxd_launcher::message::{self, Job, Kind, Profile, Task};
+use toolcell_policy::{
+    Access, Action, Arguments, Caller, Grants, Hints, Input, Limits, PathGrant, Policy, Reach,
+    ResultForm, Step, Tool,
+};
+
+use super::verdict::Verdict;
+use crate::cells::Order;
+use crate::cells::cgroup::Caps;
+use crate::daemon::Daemon;
+use crate::paths::contain::open_exact;
+use crate::paths::new_file::NewFile;
+use crate::paths::{self, Interest, Resolver, listing};
+use crate::ruleset::{self, EXECUTE, LIST, READ, Ruleset, WRITE};
+use crate::scratch::PrivateFolder;
+use crate::{During, Fault, host, programs};
+
+/// The Landlock ABIs that first checked `truncate`, and first kept signals inside a cell.
+const ABI_TRUNCATE: u32 = 3;
+pub const ABI_SIGNALS: u32 = 6;
+
+pub enum Wanted {
+    Tool(Arc<Tool>, Arguments),
+    File(PathBuf),
+    JqVersion,
+}
+
+pub struct Launch {
+    pub stages: Vec<Stage>,
+    pub stdin: Stdin,
+    pub order: Order,
+    pub limits: Limits,
+    pub any_exit_is_ok: bool,
+    pub new_files: Vec<NewFile>,
+    pub temporary: Vec<PrivateFolder>,
+}
+
+/// One cell's part.
+pub struct Stage {
+    /// For messages.
+    pub name: String,
+    pub ok_exit: Vec<u8>,
+    pub job: Job,
+    pub ruleset: OwnedFd,
+    pub extra: Vec<OwnedFd>,
+}
+
+/// What the first stage reads.
+pub enum Stdin {
+    Bytes(Vec<u8>),
+    /// The input of `toolcell jq`.
+    Caller,
+}
+
+impl Wanted {
+    /// Whether preparing it opens files beyond the few that every cell gets.
+    pub fn needs_files(&self, policy: &Policy) -> bool {
+        match self {
+            Self::Tool(tool, arguments) => {
+                arguments.names_paths() || !tool.only_reads_json() || policy.jq_program().is_some()
+            }
+            Self::File(_) | Self::JqVersion => true,
+        }
+    }
+}
+
+pub fn prepare(
+    daemon: &Daemon,
+    policy: &Policy,
+    caller: &Caller,
+    wanted: Wanted,
+    interest: &Interest,
+) -> Result<Launch, Verdict> {
+    let mut builder = Builder::new(daemon, policy);
+    match wanted {
+        Wanted::Tool(tool, arguments) => {
+            let mut resolver =
+                Resolver::new(&daemon.scratch, interest, daemon.shell_folder.as_deref());
+            let plan = policy.plan(caller, &tool, arguments, &mut resolver)?;
+            builder.launch.limits = *plan.limits();
+            builder.launch.any_exit_is_ok = plan.any_exit_is_ok();
+            builder.launch.new_files = resolver.new_files;
+            builder.pipes = resolver.pipes;
+            plan.into_steps().into_iter().try_for_each(|step| builder.add_step(step, interest))?;
+            if tool.result == ResultForm::Json {
+                builder.add_own(
+                    "the check that the output is JSON",
+                    Builtin::CheckJson,
+                    Grants::default(),
+                )?;
+            }
+        }
+        Wanted::File(path) => {
+            let name = path.to_string_lossy().into_owned();
+            let path = paths::resolve_file(&policy.roots(caller), &path).map_err(|problem| {
+                Verdict::Refused(format!("{} {problem}", paths::quoted(&name)))
+            })?;
+            let grants = Grants {
+                paths: vec![PathGrant { path: path.clone(), access: Access::ReadFile }],
+                ..Grants::default()
+            };
+            builder.add_own("the reader", Builtin::Copy(InputFile { name, path }), grants)?;
+        }
+        Wanted::JqVersion => builder.add_own("jq", Builtin::Version, Grants::default())?,
+    }
+    let mut launch = builder.launch;
+    let Limits { memory, processes, .. } = launch.limits;
+    launch.order.caps = daemon.cells.has_cgroups().then_some(Caps { memory, processes });
+    Ok(launch)
+}
+
+struct Builder<'a> {
+    daemon: &'a Daemon,
+    policy: &'a Policy,
+    pipes: Vec<OwnedFd>,
+    launch: Launch,
+}
+
+/// A step whose action has become a task.
+struct Work {
+    name: String,
+    task: Task,
+    pinned: Option<File>,
+    env: Vec<(String, String)>,
+    cwd: Option<PathBuf>,
+    ok_exit: Vec<u8>,
+    grants: Grants,
+}
+
+impl<'a> Builder<'a> {
+    fn new(daemon: &'a Daemon, policy: &'a Policy) -> Self {
+        let launch = Launch {
+            stages: Vec::new(),
+            stdin: Stdin::Bytes(Vec::new()),
+            order: Order { profiles: Vec::new(), caps: None },
+            limits: *policy.limits(),
+            any_exit_is_ok: false,
+            new_files: Vec::new(),
+            temporary: Vec::new(),
+        };
+        Self { daemon, policy, pipes: Vec::new(), launch }
+    }
+
+    fn add_step(&mut self, step: Step, interest: &Interest) -> Result<(), Verdict> {
+        let Step { action, env, cwd, ok_exit, grants } = step;
+        let mut pinned = None;
+        let (name, task) = match action {
+            Action::Command(command) => {
+                pinned = command.sha256.map(|wanted| pin(&command.program, &wanted)).transpose()?;
+                if let Some(bytes) = command.stdin {
+                    self.launch.stdin = Stdin::Bytes(bytes);
+                }
+                let name = command.program.file_name().unwrap_or_default().to_string_lossy().into();
+                (
+                    name,
+                    Task::Program {
+                        path: command.program,
+                        argv: command.argv,
+                        pinned: pinned.is_some(),
+                    },
+                )
+            }
+            Action::Jq(jq) => {
+                let toolcell_policy::Jq {
+                    filter,
+                    input,
+                    raw,
+                    compact,
+                    sort_keys,
+                    slurp,
+                    null_input,
+                    raw_input,
+                    vars,
+                    collect,
+                    hints,
+                } = jq;
+                let (input, hints) = (self.input(input), convert_hints(hints));
+                let jq = builtin::Jq {
+                    filter,
+                    input,
+                    raw,
+                    compact,
+                    sort_keys,
+                    slurp,
+                    null_input,
+                    raw_input,
+                    vars,
+                    collect,
+                    hints,
+                };
+                ("jq".into(), self.task(Builtin::Jq(jq)))
+            }
+            Action::Shape(toolcell_policy::Shape { input, at, values, hints }) => {
+                let shape = builtin::Shape {
+                    input: self.input(input),
+                    at,
+                    values,
+                    hints: convert_hints(hints),
+                };
+                ("the shape pass".into(), self.task(Builtin::Shape(shape)))
+            }
+            Action::List(list) => {
+                let listing = listing::render(&list, self.launch.limits.reply, interest)?;
+                ("the listing".into(), self.task(Builtin::Print(listing)))
+            }
+        };
+        Ok(self.add(Work { name, task, pinned, env, cwd, ok_exit, grants })?)
+    }
+
+    /// A step that no policy wrote.
+    fn add_own(&mut self, name: &str, step: Builtin, grants: Grants) -> Result<(), Fault> {
+        let task = self.task(step);
+        self.add(Work {
+            name: name.into(),
+            task,
+            pinned: None,
+            env: Vec::new(),
+            cwd: None,
+            ok_exit: vec![0],
+            grants,
+        })
+    }
+
+    fn input(&mut self, input: Input) -> builtin::Input {
+        match input {
+            Input::Null if self.daemon.shell_folder.is_some() => {
+                self.launch.stdin = Stdin::Caller;
+                builtin::Input::Stdin
+            }
+            Input::Null => builtin::Input::Null,
+            Input::Piped => builtin::Input::Stdin,
+            Input::Text { name, bytes } => builtin::Input::Text { name, bytes },
+            Input::Files(files) => builtin::Input::Files(
+                files
+                    .into_iter()
+                    .map(|file| InputFile { name: file.name, path: file.path.into() })
+                    .collect(),
+            ),
+        }
+    }
+
+    fn task(&self, step: Builtin) -> Task {
+        let host_jq =
+            self.policy.jq_program().filter(|_| matches!(step, Builtin::Jq(_) | Builtin::Version));
+        // Leave room for the engine's own helpers and for the other steps of a pipeline.
+        let threads =
+            self.daemon.machine.cores.min(self.launch.limits.processes / 4).max(1) as usize;
+        Task::Builtin { step, threads, host_jq: host_jq.map(Path::to_path_buf) }
+    }
+
+    fn add(&mut self, work: Work) -> Result<(), Fault> {
+        let Work { name, task, pinned, env, cwd, ok_exit, grants } = work;
+        let abi = self.daemon.machine.landlock_abi;
+        let (kind, program) = match &task {
+            Task::Program { path, .. } => (Kind::Program, Some(path)),
+            Task::Builtin { host_jq: Some(path), .. } => (Kind::HostJq, Some(path)),
+            Task::Builtin { host_jq: None, .. } => (Kind::Builtin, None),
+        };
+        let temporary = grants.tmp.then(|| self.daemon.scratch.temporary_folder()).transpose()?;
+        let env = environment(env, temporary.as_ref().map(|folder| folder.path.as_path()));
+
+        let mut ruleset = Ruleset::new(abi, &grants)?;
+        ruleset.allow_existing(ruleset::TIME_ZONES, READ)?;
+        if let Some(program) = program {
+            let search = env
+                .iter()
+                .find(|(name, _)| name == "PATH")
+                .map_or(programs::PATH, |(_, path)| path);
+            self.allow_programs(
+                &mut ruleset,
+                [program].into_iter().chain(grants.exec.iter().flatten()),
+                search,
+            )?;
+        }
+        if grants.tcp != Reach::None || grants.dns {
+            ruleset.allow_existing(ruleset::NETWORK_BASICS, READ)?;
+        }
+        pinned.iter().try_for_each(|program| ruleset.allow(program, EXECUTE))?;
+        temporary.iter().try_for_each(|folder| ruleset.allow_path(&folder.path, WRITE))?;
+        grants.paths.iter().try_for_each(|grant| self.allow_grant(&mut ruleset, grant))?;
+
+        let writes = |grant: &PathGrant| {
+            matches!(grant.access, Access::WriteDir | Access::NewFile | Access::FixedWrite)
+        };
+        self.launch.order.profiles.push(Profile {
+            kind,
+            children: grants.exec.is_some(),
+            signals: grants.exec.is_some() && abi >= ABI_SIGNALS,
+            truncate: (grants.tmp || grants.paths.iter().any(writes)) && abi >= ABI_TRUNCATE,
+            shared_memory: kind == Kind::Program && self.daemon.cells.has_cgroups(),
+            tcp: grants.tcp != Reach::None,
+            udp: grants.dns,
+            unix: grants.unix != Reach::None,
+            locks: grants.locks,
+            metadata: grants.metadata,
+        });
+        let job = Job { limits: self.cell_limits(), env, cwd, task };
+        let extra = pinned.map(OwnedFd::from).into_iter().chain(self.pipes.drain(..)).collect();
+        self.launch.temporary.extend(temporary);
+        self.launch.stages.push(Stage {
+            name,
+            ok_exit,
+            job,
+            ruleset: ruleset.into_descriptor()?,
+            extra,
+        });
+        Ok(())
+    }
+
+    fn allow_programs<'p>(
+        &self,
+        ruleset: &mut Ruleset,
+        programs: impl Iterator<Item = &'p PathBuf>,
+        search: &str,
+    ) -> Result<(), Fault> {
+        for program in programs {
+            let needs = self
+                .daemon
+                .machine
+                .programs
+                .needs(program, search)
+                .during(format_args!("run {}", program.display()))?;
+            needs.execute.iter().try_for_each(|file| ruleset.allow_path(file, EXECUTE))?;
+            ruleset.allow_existing(needs.libraries.iter().chain(&needs.runtime), READ)?;
+        }
+        ruleset.allow_existing(ruleset::PROGRAM_BASICS.iter(), READ)?;
+        ruleset.allow_path("/dev/null".as_ref(), WRITE)?;
+        ruleset.allow_path(&self.daemon.scratch.empty_folder(), LIST)
+    }
+
+    fn allow_grant(
+        &self,
+        ruleset: &mut Ruleset,
+        PathGrant { path, access }: &PathGrant,
+    ) -> Result<(), Fault> {
+        if let Some((_, pipe)) =
+            self.pipes.iter().enumerate().find(|(index, _)| paths::pipe_path(*index) == *path)
+        {
+            // Landlock takes no rule for a pipe without a name, and needs none.
+            let _ = ruleset.allow(pipe, READ);
+            return Ok(());
+        }
+        let (path, kind, rights) = match access {
+            Access::FixedRead => return ruleset.allow_path(path, READ),
+            Access::FixedWrite => return ruleset.allow_path(path, WRITE),
+            Access::ReadFile => (&**path, SFlag::S_IFREG, READ),
+            Access::ListDir => (&**path, SFlag::S_IFDIR, LIST),
+            Access::ReadDir => (&**path, SFlag::S_IFDIR, READ),
+            Access::WriteDir => (&**path, SFlag::S_IFDIR, WRITE),
+            Access::NewFile => (path.parent().unwrap_or(path), SFlag::S_IFDIR, WRITE),
+        };
+        let inode = open_exact(path, OFlag::O_PATH)
+            .during(format_args!("open {path:?} as it was when checked"))?;
+        if ruleset::file_type(&inode)? != kind {
+            return Err(format!("{path:?} changed while the call was being checked"));
+        }
+        ruleset.allow(inode, rights)
+    }
+
+    fn cell_limits(&self) -> message::Limits {
+        let Limits { memory, cpu, file_size, processes, .. } = self.launch.limits;
+        let in_cgroup = self.daemon.cells.has_cgroups();
+        let counted = if in_cgroup { MemoryLimit::Resident } else { MemoryLimit::Reserved };
+        // The kernel counts the uid's threads, of which there are at most as many as the machine's.
+        let user_threads =
+            (!in_cgroup).then(|| u64::from(rustix::system::sysinfo().procs) + u64::from(processes));
+        let cpu_seconds = cpu.map(|cpu| cpu.as_secs_f64().ceil() as u64);
+        message::Limits {
+            memory: memory.map_or(MemoryLimit::Unlimited, counted),
+            cpu_seconds,
+            file_size,
+            user_threads,
+        }
+    }
+}
+
+/// The fixed variables, and then the step's own, which win.
+pub fn environment(own: Vec<(String, String)>, temporary: Option<&Path>) -> Vec<(String, String)> {
+    let temporary = temporary.map(Path::to_string_lossy);
+    let home = temporary.as_deref().unwrap_or("/nonexistent");
+    let fixed = [("HOME", home), ("LANG", "C.UTF-8"), ("PATH", programs::PATH)];
+    let fixed = fixed.into_iter().chain(temporary.as_deref().map(|path| ("TMPDIR", path)));
+    let kept = fixed.filter(|(name, _)| own.iter().all(|(taken, _)| taken != name));
+    let mut env: Vec<_> = kept.map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    env.extend(own);
+    env
+}
+
+/// Opens and hashes the program. The cell executes this very descriptor.
+fn pin(program: &Path, wanted: &str) -> Result<File, Verdict> {
+    let reading = format_args!("read {}", program.display());
+    let mut file = File::open(program).during(reading)?;
+    let found = host::sha256(&file).during(reading)?;
+    std::io::Seek::rewind(&mut file).during(reading)?;
+    if found != wanted {
+        let program = program.display();
+        return Err(Verdict::Refused(format!(
+            "{program} has changed: its SHA-256 is {found}, and the policy's `sha256` is {wanted}"
+        )));
+    }
+    Ok(file)
+}
+
+fn convert_hints(Hints { null_input, raw_input, shape_tool }: Hints) -> builtin::Hints {
+    builtin::Hints { null_input, raw_input, shape_tool }
+}

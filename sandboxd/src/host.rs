@@ -1,0 +1,148 @@
+//! This machine, as the policy loader needs to know it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::unistd::{AccessFlags, Group, User, access, geteuid};
+use sha2::{Digest, Sha256};
+use toolcell_policy::{Host, Need, Program, RealPath};
+
+use crate::Fault;
+use crate::programs::{self, Programs};
+
+const DROP_IN: &str = "with `systemctl edit sandboxd`; see \"Drop-ins\" in docs/operations.md";
+
+#[derive(Clone)]
+pub struct Machine {
+    pub landlock_abi: u32,
+    pub cores: u32,
+    pub programs: Arc<Programs>,
+}
+
+impl Machine {
+    /// Fails where no cell could be confined.
+    pub fn inspect() -> Result<Self, Fault> {
+        let landlock_abi = sandboxd_launcher::sys::landlock_abi().map_err(|errno| {
+            let cure = match errno {
+                Errno::EOPNOTSUPP => "It is built in but switched off: add `landlock` to `lsm=` on the kernel command line and reboot",
+                _ => "It needs Linux 5.15 or later with CONFIG_SECURITY_LANDLOCK=y, and a container or systemd unit must allow \
+                      landlock_create_ruleset, landlock_add_rule and landlock_restrict_self",
+            };
+            format!("Landlock is not available ({errno}), so nothing will run. {cure}.")
+        })?;
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        Ok(Self { landlock_abi, cores, programs: Arc::default() })
+    }
+}
+
+impl Host for Machine {
+    fn env(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok()
+    }
+
+    fn real_path(&self, path: &Path) -> Result<RealPath, String> {
+        let real = path.canonicalize().map_err(|error| {
+            let veiled = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"].iter().any(|top| path.starts_with(top));
+            match under_systemd() && veiled {
+                true => format!("{}. The systemd unit may hide it (ProtectHome=, PrivateTmp=): open it {DROP_IN}", cause(&error)),
+                false => cause(&error),
+            }
+        })?;
+        Ok(RealPath { is_dir: real.is_dir(), path: real })
+    }
+
+    fn find_program(&self, name: &str, step_path: Option<&str>) -> Result<Program, String> {
+        let daemon_path = self.env("PATH").unwrap_or_default();
+        let search =
+            step_path.map_or_else(|| format!("{}:{daemon_path}", programs::PATH), String::from);
+        let path = programs::find(name, &search)?;
+        let needs = self.programs.needs(&path, step_path.unwrap_or(programs::PATH))?;
+        let files = needs
+            .execute
+            .iter()
+            .chain(&needs.libraries)
+            .filter_map(|file| file.canonicalize().ok());
+        Ok(Program { files: files.collect(), path })
+    }
+
+    fn sha256(&self, path: &Path) -> Result<String, String> {
+        File::open(path).and_then(sha256).map_err(|error| cause(&error))
+    }
+
+    fn user_id(&self, name: &str) -> Option<u32> {
+        Some(User::from_name(name).ok()??.uid.as_raw())
+    }
+
+    fn group_id(&self, name: &str) -> Option<u32> {
+        Some(Group::from_name(name).ok()??.gid.as_raw())
+    }
+
+    fn own_uid(&self) -> u32 {
+        geteuid().as_raw()
+    }
+
+    fn cores(&self) -> u32 {
+        self.cores
+    }
+
+    fn landlock_abi(&self) -> u32 {
+        self.landlock_abi
+    }
+
+    fn obstacle(&self, need: Need) -> Option<String> {
+        let (family, kind) = match need {
+            Need::Write(path) => return write_obstacle(path),
+            Need::Tcp => (AddressFamily::Inet, SockType::Stream),
+            Need::Udp => (AddressFamily::Inet, SockType::Datagram),
+            Need::Unix => (AddressFamily::Unix, SockType::Stream),
+        };
+        let errno = socket(family, kind, SockFlag::SOCK_CLOEXEC, None).err()?;
+        Some(match under_systemd() {
+            true => format!(
+                "the systemd unit blocks the network (RestrictAddressFamilies=): open it {DROP_IN}"
+            ),
+            false => format!("the daemon itself cannot open such a socket: {}", errno.desc()),
+        })
+    }
+}
+
+fn write_obstacle(path: &Path) -> Option<String> {
+    let existing = path.ancestors().find(|path| path.exists())?;
+    Some(match access(existing, AccessFlags::W_OK).err()? {
+        Errno::EROFS if under_systemd() => {
+            format!(
+                "the systemd unit makes it read-only: add `ReadWritePaths={}` {DROP_IN}",
+                existing.display()
+            )
+        }
+        errno => format!(
+            "the daemon's user (uid {}) cannot write to {}: {}",
+            geteuid(),
+            existing.display(),
+            errno.desc()
+        ),
+    })
+}
+
+fn under_systemd() -> bool {
+    std::env::var_os("INVOCATION_ID").is_some()
+}
+
+/// An error's words without its "(os error 2)".
+pub fn cause(error: &io::Error) -> String {
+    error
+        .raw_os_error()
+        .map_or_else(|| error.to_string(), |code| Errno::from_raw(code).desc().into())
+}
+
+pub fn sha256(mut content: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+    while let length @ 1.. = content.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+    }
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}

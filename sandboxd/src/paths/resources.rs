@@ -1,0 +1,74 @@
+//! The files of the roots as MCP resources: their URIs, and their listing in pages.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use toolcell_policy::Root;
+use toolcell_proto::{File, FilePage};
+
+use super::contain::Roots;
+use super::listing::inspect;
+use super::walk::{Interest, Seen, Walk};
+
+const PAGE_SIZE: usize = 1000;
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+fn uri(path: &Path) -> String {
+    format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED))
+}
+
+pub fn path_of(uri: &str) -> Option<PathBuf> {
+    let path = uri.strip_prefix("file://").filter(|path| path.starts_with('/'))?;
+    Some(OsString::from_vec(percent_decode_str(path).collect()).into())
+}
+
+pub fn mime_type(path: &Path) -> String {
+    mime_guess::from_path(path).first_raw().unwrap_or("text/plain").into()
+}
+
+/// A cursor is the number of a root and the last URI given, so no listing is kept between pages.
+pub fn page(all: &[Arc<Root>], cursor: &str, interest: &Interest) -> Result<FilePage, String> {
+    let parse = || {
+        cursor
+            .split_once(':')
+            .and_then(|(root, last)| Some((root.parse().ok()?, Some(path_of(last)?))))
+    };
+    let (first_root, after): (usize, _) = if cursor.is_empty() {
+        (0, None)
+    } else {
+        parse().ok_or("the cursor is not one of ours")?
+    };
+    let roots = Roots::new(all, None);
+    let mut page = FilePage::default();
+    let mut last_root = first_root;
+    for (index, root) in all.iter().enumerate().skip(first_root) {
+        let after = after.as_deref().filter(|_| index == first_root);
+        for seen in
+            Walk::new(&roots, interest, root.path.clone(), root.path.clone(), None).after(after)
+        {
+            let Seen::File { name: path, real } = seen else { continue };
+            // Where roots overlap, a file is listed under the first that shows it.
+            if !roots.showing(&path).is_some_and(|showing| Arc::ptr_eq(showing, root)) {
+                continue;
+            }
+            if let Some(last) = page.files.get(PAGE_SIZE - 1) {
+                page.next_cursor = format!("{last_root}:{}", last.uri);
+                return Ok(page);
+            }
+            let Some(stat) = inspect(&real) else { continue };
+            let name = path.strip_prefix(roots.start).unwrap_or(&path).to_string_lossy().into();
+            page.files.push(File {
+                uri: uri(&path),
+                name,
+                size: stat.st_size as u64,
+                mime_type: mime_type(&path),
+            });
+            last_root = index;
+        }
+    }
+    interest.check().map(|()| page)
+}

@@ -1,0 +1,146 @@
+//! Visits what the roots show beneath a folder, depth first and in order of name.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use nix::dir::{Dir, Type};
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+
+use super::contain::{Roots, open_exact};
+
+/// Tells work on another thread whether anybody still waits for it.
+pub struct Interest(Weak<()>);
+
+impl Interest {
+    /// The interest lasts until the first value is dropped.
+    pub fn new() -> (Arc<()>, Self) {
+        let holder = Arc::new(());
+        let interest = Self(Arc::downgrade(&holder));
+        (holder, interest)
+    }
+
+    /// A walk that lost its audience ends early, so what it found must not be used.
+    pub fn check(&self) -> Result<(), String> {
+        if self.0.strong_count() > 0 { Ok(()) } else { Err("was not searched to the end".into()) }
+    }
+}
+
+/// `name` is the path as the caller would write it, and `real` has no symlink in it.
+pub enum Seen {
+    File { name: PathBuf, real: PathBuf },
+    Folder { name: PathBuf, real: PathBuf },
+    Unreadable { name: PathBuf, errno: Errno },
+}
+
+pub struct Walk<'a> {
+    roots: &'a Roots<'a>,
+    interest: &'a Interest,
+    /// `None` goes to any depth, and then follows no symlink to a folder, which could be a circle.
+    max_depth: Option<usize>,
+    /// Skip all up to this name.
+    after: Option<&'a Path>,
+    levels: Vec<Level>,
+}
+
+struct Level {
+    name: PathBuf,
+    real: PathBuf,
+    /// Last first. `None` until the folder is read.
+    entries: Option<Vec<(OsString, Option<Type>)>>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        roots: &'a Roots,
+        interest: &'a Interest,
+        name: PathBuf,
+        real: PathBuf,
+        max_depth: Option<usize>,
+    ) -> Self {
+        Self {
+            roots,
+            interest,
+            max_depth,
+            after: None,
+            levels: vec![Level { name, real, entries: None }],
+        }
+    }
+
+    pub fn after(self, after: Option<&'a Path>) -> Self {
+        Self { after, ..self }
+    }
+
+    fn visit(&mut self, name: PathBuf, mut real: PathBuf, kind: Option<Type>) -> Option<Seen> {
+        self.roots.showing(&real)?;
+        let (is_folder, is_link) = match kind {
+            Some(Type::File) => (false, false),
+            Some(Type::Directory) => (true, false),
+            Some(Type::Symlink) | None => {
+                let (target, kind) = self
+                    .roots
+                    .follow(&real)
+                    .ok()
+                    .filter(|(_, kind)| kind.is_file() || kind.is_dir())?;
+                (kind.is_dir(), std::mem::replace(&mut real, target) != real)
+            }
+            Some(_) => return None,
+        };
+        let is_past = self.after.is_none_or(|after| name > after);
+        let goes_deeper = self.max_depth.map_or(!is_link, |depth| self.levels.len() < depth);
+        if is_folder
+            && goes_deeper
+            && (is_past || self.after.is_some_and(|after| after.starts_with(&name)))
+        {
+            self.levels.push(Level { name: name.clone(), real: real.clone(), entries: None });
+        }
+        is_past.then_some(if is_folder {
+            Seen::Folder { name, real }
+        } else {
+            Seen::File { name, real }
+        })
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Seen;
+
+    fn next(&mut self) -> Option<Seen> {
+        loop {
+            self.interest.check().ok()?;
+            let level = self.levels.last_mut()?;
+            let entries = match &mut level.entries {
+                Some(entries) => entries,
+                None => match read_folder(&level.real) {
+                    Ok(entries) => level.entries.insert(entries),
+                    Err(errno) => {
+                        return Some(Seen::Unreadable { name: self.levels.pop()?.name, errno });
+                    }
+                },
+            };
+            let Some((entry, kind)) = entries.pop() else {
+                self.levels.pop();
+                continue;
+            };
+            let (name, real) = (level.name.join(&entry), level.real.join(&entry));
+            if let Some(seen) = self.visit(name, real, kind) {
+                return Some(seen);
+            }
+        }
+    }
+}
+
+fn read_folder(real: &Path) -> nix::Result<Vec<(OsString, Option<Type>)>> {
+    let mut entries = Vec::new();
+    for entry in Dir::from_fd(open_exact(real, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)? {
+        let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name != "." && name != ".." {
+            entries.push((name.to_owned(), entry.file_type()));
+        }
+    }
+    entries.sort_unstable_by(|a, b| b.0.cmp(&a.0));
+    Ok(entries)
+}

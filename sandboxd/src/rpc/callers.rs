@@ -1,0 +1,167 @@
+//! Who is at the other end of a connection, as the kernel tells it.
+
+use std::collections::HashMap;
+use std::io::{self, IoSlice};
+use std::os::fd::AsFd;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+
+use nix::unistd::{Pid, getsid};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::UnixStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tonic::Status;
+use tonic::transport::server::Connected;
+use toolcell_policy::{Caller, Policy};
+
+use crate::{During, Fault};
+
+const CONNECTIONS_PER_CALLER: usize = 128;
+/// Room for the calls that may wait, those that run, and a watch or two on each connection.
+const REQUESTS_PER_CALLER: usize = 768;
+
+#[derive(Clone)]
+pub struct Peer {
+    pub caller: Arc<Caller>,
+    /// `None` for a process in another pid namespace.
+    pub pid: Option<i32>,
+    pub(super) account: Arc<Account>,
+}
+
+/// What one uid may hold at once.
+pub struct Account {
+    connections: Arc<Semaphore>,
+    pub(super) requests: Arc<Semaphore>,
+    /// Walks of whole roots are made one at a time.
+    pub(super) listings: Semaphore,
+}
+
+#[derive(Default)]
+pub struct Accounts(HashMap<u32, Weak<Account>>);
+
+pub struct Connection {
+    stream: UnixStream,
+    peer: Peer,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Peer {
+    /// Whoever runs `sandboxd trace` or `doctor`, with their own rights.
+    pub fn operator() -> Self {
+        Self {
+            caller: Arc::new(Caller::operator()),
+            pid: Some(std::process::id() as i32),
+            account: Account::new(),
+        }
+    }
+
+    /// Checked on every request, since a reload can change the answer.
+    pub fn admitted_by(&self, policy: &Policy) -> Result<(), Status> {
+        policy.admits(&self.caller).then_some(()).ok_or_else(|| {
+            Status::permission_denied(format!(
+                "uid {} may not use this daemon: the policy's `[callers]` lists neither it nor one of its groups. \
+                 After joining a group, log in again",
+                self.caller.uid
+            ))
+        })
+    }
+
+    /// Resolves when the peer has no connection left.
+    pub async fn hung_up(&self) {
+        let _ = self.account.connections.acquire_many(CONNECTIONS_PER_CALLER as u32).await;
+    }
+}
+
+impl Account {
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            connections: Semaphore::new(CONNECTIONS_PER_CALLER).into(),
+            requests: Semaphore::new(REQUESTS_PER_CALLER).into(),
+            listings: Semaphore::new(1),
+        })
+    }
+}
+
+impl Accounts {
+    /// `cells` is the session of the daemon's cells. They share its uid, and must not call it.
+    pub fn identify(
+        &mut self,
+        stream: UnixStream,
+        cells: Option<Pid>,
+    ) -> Result<Connection, Fault> {
+        let credentials = stream.peer_cred().during("read the peer's credentials")?;
+        let (uid, pid) = (credentials.uid(), credentials.pid().filter(|&pid| pid > 0));
+        if uid == Caller::operator().uid {
+            return Err("the peer has no uid".into());
+        }
+        // A cell's child could connect and exit, so a peer that is gone counts as a cell.
+        if let Some((pid, cells)) = pid.zip(cells)
+            && getsid(Some(Pid::from_raw(pid))).ok().is_none_or(|session| session == cells)
+        {
+            return Err(format!("pid {pid} is a cell, or has ended"));
+        }
+        let mut groups =
+            sandboxd_launcher::sys::peer_groups(stream.as_fd()).during("read the peer's groups")?;
+        groups.push(credentials.gid());
+        self.0.retain(|_, account| account.strong_count() > 0);
+        let account = self.0.get(&uid).and_then(Weak::upgrade).unwrap_or_else(Account::new);
+        self.0.insert(uid, Arc::downgrade(&account));
+        let place = account.connections.clone().try_acquire_owned();
+        let _place = place
+            .map_err(|_| format!("uid {uid} has {CONNECTIONS_PER_CALLER} connections already"))?;
+        Ok(Connection {
+            stream,
+            peer: Peer { caller: Arc::new(Caller { uid, groups }), pid, account },
+            _place,
+        })
+    }
+}
+
+impl Connected for Connection {
+    type ConnectInfo = Peer;
+
+    fn connect_info(&self) -> Peer {
+        self.peer.clone()
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        parts: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

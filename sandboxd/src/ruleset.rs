@@ -1,0 +1,151 @@
+//! The Landlock ruleset of one cell. A rule that cannot be added is an error, never skipped.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope, make_bitflags,
+};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::{Mode, SFlag, fstat};
+use toolcell_policy::{Grants, Reach};
+
+use crate::programs::multiarch;
+use crate::{During, Fault};
+
+pub type Rights = BitFlags<AccessFs>;
+
+pub const LIST: Rights = make_bitflags!(AccessFs::{ReadDir});
+pub const READ: Rights = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+pub const EXECUTE: Rights = make_bitflags!(AccessFs::{ReadFile | Execute});
+/// Nothing that a tool writes can be executed, and it can make no device, FIFO or socket.
+pub const WRITE: Rights = make_bitflags!(AccessFs::{
+    ReadFile | ReadDir | WriteFile | Truncate | RemoveFile | RemoveDir | MakeReg | MakeDir | MakeSym | Refer
+});
+const CONNECT: Rights = make_bitflags!(AccessFs::{ResolveUnix});
+
+pub const TIME_ZONES: &[&str] = &["/usr/share/zoneinfo", "/etc/localtime"];
+
+/// What any program may read beside its own libraries.
+pub static PROGRAM_BASICS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let character_sets = format!("/usr/lib/{}/gconv", multiarch());
+    let others = ["/usr/lib64/gconv", "/usr/lib/gconv", "/usr/lib/locale", "/usr/share/locale"];
+    let paths = [&character_sets, "/etc/ld.so.cache", "/dev/urandom", "/dev/random"]
+        .into_iter()
+        .chain(others);
+    paths.map(PathBuf::from).collect()
+});
+
+/// The resolver's files and the CA certificates.
+pub const NETWORK_BASICS: &[&str] = &[
+    "/etc/resolv.conf",
+    "/etc/hosts",
+    "/etc/host.conf",
+    "/etc/nsswitch.conf",
+    "/etc/gai.conf",
+    "/etc/services",
+    "/etc/ssl/openssl.cnf",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/openssl.cnf",
+    "/etc/pki/ca-trust/extracted",
+    "/etc/ca-certificates/extracted",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+];
+
+const DNS_PORT: u16 = 53;
+/// A rule for port 0 lets the kernel choose the local port.
+const ANY_LOCAL_PORT: u16 = 0;
+
+pub struct Ruleset {
+    rules: RulesetCreated,
+    abi: ABI,
+}
+
+impl Ruleset {
+    /// Denies all that this kernel's Landlock can, but for the network that `grants` opens.
+    pub fn new(abi: u32, grants: &Grants) -> Result<Self, Fault> {
+        let abi = ABI::from(abi as i32);
+        let (mut files, mut ports, mut scopes) =
+            (AccessFs::from_all(abi), AccessNet::from_all(abi), Scope::from_all(abi));
+        if grants.tcp == Reach::Any {
+            ports.remove(AccessNet::ConnectTcp);
+        }
+        if grants.unix == Reach::Any {
+            files.remove(CONNECT);
+            scopes.remove(Scope::AbstractUnixSocket);
+        }
+        let mut open_ports = Vec::new();
+        if let Reach::List(list) = &grants.tcp {
+            open_ports.extend(list.iter().map(|&port| NetPort::new(port, AccessNet::ConnectTcp)));
+        }
+        if grants.dns && ports.contains(AccessNet::ConnectSendUdp) {
+            open_ports.push(NetPort::new(DNS_PORT, AccessNet::ConnectSendUdp));
+            open_ports.push(NetPort::new(ANY_LOCAL_PORT, AccessNet::BindUdp));
+        }
+        let create = || {
+            let mut ruleset = landlock::Ruleset::default()
+                .set_compatibility(CompatLevel::HardRequirement)
+                .handle_access(files)?;
+            if !ports.is_empty() {
+                ruleset = ruleset.handle_access(ports)?;
+            }
+            if !scopes.is_empty() {
+                ruleset = ruleset.scope(scopes)?;
+            }
+            open_ports.into_iter().try_fold(ruleset.create()?, RulesetCreatedAttr::add_rule)
+        };
+        let mut ruleset = Self { rules: create().during("create a Landlock ruleset")?, abi };
+        if let Reach::List(sockets) = &grants.unix {
+            sockets.iter().try_for_each(|socket| ruleset.allow_path(socket, CONNECT))?;
+        }
+        Ok(ruleset)
+    }
+
+    /// Grants the inode behind a descriptor: a file, or a folder with all beneath it.
+    pub fn allow(&mut self, inode: impl AsFd, mut rights: Rights) -> Result<(), Fault> {
+        rights &= match file_type(&inode)? {
+            SFlag::S_IFDIR => AccessFs::from_all(self.abi),
+            _ => AccessFs::from_file(self.abi),
+        };
+        (&mut self.rules)
+            .add_rule(PathBeneath::new(inode, rights))
+            .map(drop)
+            .during("add a Landlock rule")
+    }
+
+    /// For paths that the operator or the system chose, whose symlinks are trusted.
+    pub fn allow_path(&mut self, path: &Path, rights: Rights) -> Result<(), Fault> {
+        self.allow(handle(path).during(format_args!("grant {}", path.display()))?, rights)
+    }
+
+    /// For files that not every distribution has.
+    pub fn allow_existing(
+        &mut self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+        rights: Rights,
+    ) -> Result<(), Fault> {
+        paths.into_iter().try_for_each(|path| match handle(path.as_ref()) {
+            Err(Errno::ENOENT | Errno::EACCES | Errno::ENOTDIR) => Ok(()),
+            inode => {
+                self.allow(inode.during(format_args!("grant {}", path.as_ref().display()))?, rights)
+            }
+        })
+    }
+
+    pub fn into_descriptor(self) -> Result<OwnedFd, Fault> {
+        Option::from(self.rules).ok_or_else(|| "Landlock gave no ruleset".into())
+    }
+}
+
+pub fn handle(path: &Path) -> nix::Result<OwnedFd> {
+    open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
+}
+
+pub fn file_type(inode: impl AsFd) -> Result<SFlag, Fault> {
+    Ok(SFlag::from_bits_truncate(fstat(inode).during("inspect a file")?.st_mode) & SFlag::S_IFMT)
+}
