@@ -133,7 +133,7 @@ pub struct Call {
     /// A name from `toolcell tools`
     pub tool: String,
     /// Arguments; repeat a NAME to make an array
-    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(value_name = "NAME=VALUE", value_parser = toolcell_proto::pairs::parse)]
     pub arguments: Vec<(String, String)>,
     /// Arguments as a JSON object, or - to read that from stdin
     #[arg(long, value_name = "ARGS")]
@@ -161,9 +161,4 @@ fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 fn public_name(text: &str) -> Result<Authority, &'static str> {
     text.parse().map_err(|_| "give a name such as mcp.example.com, with no scheme or path")
-}
-
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write an argument as NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }

@@ -62,19 +62,11 @@ fn arguments(json: Option<String>, pairs: Vec<(String, String)>) -> Result<Vec<u
     let mut object: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(&json)
         .map_err(|error| format!("--json needs a JSON object: {error}"))?;
 
-    let mut lists = BTreeMap::<String, Vec<String>>::new();
-    for (name, value) in pairs {
-        lists.entry(name).or_default().push(value);
-    }
-    for (name, values) in lists {
+    for (name, value) in toolcell_proto::pairs::into_arguments(pairs) {
         if object.contains_key(&name) {
             return Err(format!("`{name}` is given both in --json and as {name}=VALUE").into());
         }
-        let value = match values.as_slice() {
-            [one] => to_raw_value(one),
-            several => to_raw_value(several),
-        };
-        object.insert(name, value?);
+        object.insert(name, to_raw_value(&value)?);
     }
     Ok(serde_json::to_vec(&object)?)
 }

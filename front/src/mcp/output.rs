@@ -25,7 +25,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// A fault after the call had its turn is part of the output, since the tool may have run.
+    /// A fault after the first event becomes the end, so that the output so far is not lost.
     pub async fn of(
         daemon: &Daemon,
         target: Target,
