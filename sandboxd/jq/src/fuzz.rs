@@ -1,0 +1,40 @@
+//! The reader and the shape pass as pure functions of bytes, for fuzzers and property tests.
+//!
+//! `piece_size` is the size past which a document is read in pieces. A small one makes a small
+//! input take the paths of a large one; it never changes which documents are read.
+
+use sandboxd_launcher::builtin::{Hints, Input, Shape};
+
+use crate::embedded::{Builder, Keys};
+use crate::filter::Need;
+use crate::input::{Reader, Source};
+
+fn input(bytes: &[u8]) -> Input {
+    Input::Text { name: "input".into(), bytes: bytes.into() }
+}
+
+/// Each document as compact JSON, or the error.
+pub fn read(bytes: &[u8], piece_size: usize) -> Result<Vec<String>, String> {
+    let mut reader = Reader::new(Source::list(input(bytes)), None, piece_size.max(1), || {});
+    let (mut keys, mut documents) = (Keys::default(), Vec::new());
+    loop {
+        let mut builder = Builder::new(&Need::Whole, &mut keys);
+        reader.next_document(&mut builder).map_err(|failure| failure.text)?;
+        match builder.built {
+            Some(value) => documents.push(value.to_json()),
+            None => return Ok(documents),
+        }
+    }
+}
+
+/// The shape, or the error.
+pub fn shape(
+    bytes: &[u8],
+    at: Option<&str>,
+    values: bool,
+    piece_size: usize,
+) -> Result<String, String> {
+    let call =
+        Shape { input: input(bytes), at: at.map(Into::into), values, hints: Hints::default() };
+    crate::shape::describe(call, piece_size.max(1)).map_err(|failure| failure.text)
+}

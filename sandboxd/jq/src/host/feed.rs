@@ -1,0 +1,118 @@
+//! Writes the inputs for the host's jq as one stream of checked JSON, with their lines kept.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::rc::Rc;
+use std::sync::Mutex;
+
+use qj::jq::value::print::{DumpSink, write_json_string};
+
+use super::places::Places;
+use crate::failure::Failure;
+use crate::filter::Query;
+use crate::input::{PIECE_SIZE, Reader, Source, Visitor};
+use crate::printer::Buffer;
+
+#[derive(Clone)]
+pub struct Feed {
+    sources: Vec<Source>,
+    /// Raw lines go as JSON strings, because jq 1.6 breaks characters in a long raw line.
+    raw: bool,
+    slurp: bool,
+    raw_input_flag: Option<String>,
+}
+
+impl Feed {
+    pub fn new(query: &Query, sources: Vec<Source>) -> Self {
+        Self {
+            sources,
+            raw: query.raw_input,
+            slurp: query.slurp,
+            raw_input_flag: query.hints.raw_input.clone(),
+        }
+    }
+
+    /// Notes each source in `places` before jq can see it. Stops early if jq stops reading.
+    pub fn write_to(
+        self,
+        out: impl Write + 'static,
+        places: &Mutex<Places>,
+    ) -> Result<(), Failure> {
+        let buffer = Rc::new(RefCell::new(Buffer::new(out)));
+        let flushed = buffer.clone();
+        let flush = move || flushed.borrow_mut().flush();
+        let mut reader = Reader::new(self.sources, self.raw_input_flag, PIECE_SIZE, flush);
+        let mut echo = Echo { buffer, newlines: 0, line_is_open: false };
+        let note = |reader: &Reader, start| {
+            let name = reader.name().unwrap_or_default().into();
+            places.lock().expect("nothing panics with the lock").0.push((start, name));
+        };
+        let mut write_all = || {
+            if self.raw && self.slurp {
+                let text = reader.all_text()?;
+                note(&reader, 0);
+                echo.string(&text);
+            }
+            while !echo.is_unwanted() && reader.next_source()? {
+                // jq may finish a document before it has counted the newline after it. With a blank
+                // line between two sources, a count that is one short still falls in the right one.
+                if echo.newlines > 0 {
+                    echo.text(b"\n");
+                }
+                note(&reader, echo.newlines);
+                while !echo.is_unwanted() && echo.next(&mut reader, self.raw)? {}
+                echo.end_line();
+            }
+            Ok(())
+        };
+        let outcome = write_all();
+        echo.end_line();
+        echo.buffer.borrow_mut().flush();
+        outcome
+    }
+}
+
+struct Echo<W> {
+    buffer: Rc<RefCell<Buffer<W>>>,
+    newlines: u64,
+    line_is_open: bool,
+}
+
+impl<W: Write> Echo<W> {
+    fn next(&mut self, reader: &mut Reader, raw: bool) -> Result<bool, Failure> {
+        if !raw {
+            return reader.document(self);
+        }
+        Ok(reader.line()?.map(|line| self.string(&line.text)).is_some())
+    }
+
+    fn string(&mut self, text: &str) {
+        write_json_string(text, false, self.buffer.borrow_mut().buf());
+        self.text(b"\n");
+    }
+
+    fn end_line(&mut self) {
+        if self.line_is_open {
+            self.text(b"\n");
+        }
+    }
+
+    fn is_unwanted(&self) -> bool {
+        self.buffer.borrow().has_failed()
+    }
+}
+
+impl<W: Write> Visitor for Echo<W> {
+    fn text(&mut self, text: &[u8]) {
+        self.newlines += memchr::memchr_iter(b'\n', text).count() as u64;
+        self.line_is_open = !text.ends_with(b"\n");
+        self.buffer.borrow_mut().write(text);
+    }
+
+    fn gap(&mut self, gap: &[u8]) {
+        match memchr::memchr_iter(b'\n', gap).count() {
+            0 => self.text(b" "),
+            newlines => (0..newlines).for_each(|_| self.text(b"\n")),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Finds the places where JSON text can be cut. It judges nothing: a parser checks every piece.
+
+use memchr::{memchr, memchr2, memmem};
+
+#[derive(Clone, Copy)]
+enum Within {
+    Structure,
+    String,
+    LineComment,
+    BlockComment,
+}
+
+/// A scan that can go on when its text has grown.
+pub struct Scan {
+    at: usize,
+    depth: usize,
+    within: Within,
+    /// The last comma between members of the outermost container.
+    pub comma: Option<usize>,
+    /// Where the first container inside the outermost one opens.
+    pub child: Option<usize>,
+}
+
+impl Scan {
+    /// Of a text that starts with a bracket or a quote.
+    pub fn document() -> Self {
+        Self { at: 0, depth: 0, within: Within::Structure, comma: None, child: None }
+    }
+
+    /// Of a text that starts with the bracket or comma before some members of a container.
+    pub fn members() -> Self {
+        Self { at: 1, depth: 1, ..Self::document() }
+    }
+
+    /// Returns the index of the byte that ends the outermost value, if the text holds it.
+    pub fn advance(&mut self, text: &[u8], stop_at_comma: bool) -> Option<usize> {
+        while let Some(rest @ [byte, ..]) = text.get(self.at..) {
+            match self.within {
+                Within::String => match memchr2(b'"', b'\\', rest) {
+                    Some(index) if rest[index] == b'\\' => self.at += index + 2,
+                    Some(index) if self.depth == 0 => return Some(self.at + index),
+                    Some(index) => self.enter(Within::Structure, index + 1),
+                    None => self.at = text.len(),
+                },
+                Within::LineComment => match memchr(b'\n', rest) {
+                    Some(index) => self.enter(Within::Structure, index),
+                    None => self.at = text.len(),
+                },
+                Within::BlockComment => match memmem::find(rest, b"*/") {
+                    Some(index) => self.enter(Within::Structure, index + 2),
+                    None => {
+                        self.at = text.len() - 1;
+                        return None;
+                    }
+                },
+                Within::Structure => match byte {
+                    b'"' => self.enter(Within::String, 1),
+                    b'[' | b'{' => {
+                        if self.depth == 1 {
+                            self.child.get_or_insert(self.at);
+                        }
+                        self.depth += 1;
+                        self.at += 1;
+                    }
+                    b']' | b'}' if self.depth == 1 => return Some(self.at),
+                    b']' | b'}' => {
+                        self.depth -= 1;
+                        self.at += 1;
+                    }
+                    b',' if self.depth == 1 => {
+                        self.comma = Some(self.at);
+                        self.at += 1;
+                        if stop_at_comma {
+                            return None;
+                        }
+                    }
+                    b'/' => match rest.get(1) {
+                        Some(b'/') => self.enter(Within::LineComment, 2),
+                        Some(b'*') => self.enter(Within::BlockComment, 2),
+                        Some(_) => self.at += 1,
+                        None => return None,
+                    },
+                    _ => self.at += 1,
+                },
+            }
+        }
+        None
+    }
+
+    fn enter(&mut self, within: Within, skipped: usize) {
+        self.within = within;
+        self.at += skipped;
+    }
+}
+
+/// The bytes that stand around the comma at `text[comma]`, such as `},{"id":`. The members of a
+/// long container tend to be alike, so these bytes are a good guess at a later comma between them.
+pub fn separator(text: &[u8], comma: usize) -> Option<Separator> {
+    let next = &text[comma + 1..text.len().min(comma + 128)];
+    let member = next.trim_ascii_start();
+    let shared = match member.first()? {
+        b'{' => memchr(b':', member)?,
+        b'[' | b'"' => 1,
+        _ => 0,
+    };
+    let before = usize::from(matches!(text[comma - 1], b']' | b'}' | b'"'));
+    let end = comma + 1 + (next.len() - member.len()) + shared;
+    Some(Separator { bytes: text[comma - before..end].to_vec(), before })
+}
+
+pub struct Separator {
+    bytes: Vec<u8>,
+    before: usize,
+}
+
+impl Separator {
+    /// The comma of its last occurrence after the first byte.
+    pub fn last_in(&self, text: &[u8]) -> Option<usize> {
+        Some(1 + memmem::rfind(text.get(1..)?, &self.bytes)? + self.before)
+    }
+}

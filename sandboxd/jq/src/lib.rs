@@ -1,0 +1,130 @@
+//! The steps that run inside a cell without being an operator's program: jq on either engine, shape,
+//! and a few small ones. Filters and documents are parsed here and nowhere else.
+
+mod embedded;
+mod failure;
+mod filter;
+pub mod fuzz;
+mod host;
+mod input;
+mod printer;
+mod shape;
+
+use std::io::{self, Read, Write};
+
+use sandboxd_launcher::builtin::{self, Builtin, Context, Hints, Input, InputFile, Jq};
+use serde_json::value::RawValue;
+
+use embedded::Parallel;
+use failure::{Failure, say};
+use filter::Query;
+use input::{PIECE_SIZE, WholeFile};
+
+pub struct Engine;
+
+impl builtin::Engine for Engine {
+    /// Asks the processor for its features, which is slow in a virtual machine. Compiling a filter
+    /// would seed hash tables, so that is left to `warm`.
+    fn prepare() {
+        let _ = qj::io::simd::SimdParser::new().parse(b"[]", 0, 2);
+        std::hint::black_box(memchr::memchr2(b'a', b'b', std::hint::black_box(b"c")));
+    }
+
+    /// Takes the page faults of a small call before anyone waits for it.
+    fn warm() {
+        let input =
+            Input::Text { name: String::new(), bytes: br#"{"a":[{"b":1,"c":"d"}]}"#.to_vec() };
+        if let Ok((query, sources)) = Query::settle(plain_call(".a | map(select(.b + 1))", input)) {
+            let _ = embedded::run(&query, sources, None, io::sink());
+        }
+    }
+
+    fn run(step: Builtin, cell: Context) -> u8 {
+        let outcome = match step {
+            Builtin::Jq(call) => jq(call, cell),
+            Builtin::Shape(call) => {
+                shape::describe(call, PIECE_SIZE).and_then(|text| print(text.as_bytes()))
+            }
+            Builtin::Version => {
+                cell.host_jq.map_or_else(|| print(embedded::VERSION.as_bytes()), host::version)
+            }
+            Builtin::CheckJson => check_json(),
+            Builtin::Copy(file) => copy(&file),
+            Builtin::Print(text) => print(text.as_bytes()),
+        };
+        outcome.unwrap_or_else(|failure| {
+            say(failure.text);
+            failure.code
+        })
+    }
+}
+
+fn jq(call: Jq, cell: Context) -> Result<u8, Failure> {
+    let (query, sources) = Query::settle(call)?;
+    match cell.host_jq {
+        Some(jq) => host::run(&query, sources, jq),
+        None => embedded::run(
+            &query,
+            sources,
+            Parallel::plan(&query, cell.threads, cell.memory),
+            io::stdout(),
+        ),
+    }
+}
+
+/// A call with every option off.
+fn plain_call(filter: &str, input: Input) -> Jq {
+    Jq {
+        filter: filter.into(),
+        input,
+        raw: false,
+        compact: false,
+        sort_keys: false,
+        slurp: false,
+        null_input: None,
+        raw_input: false,
+        vars: None,
+        collect: false,
+        hints: Hints::default(),
+    }
+}
+
+fn print(bytes: &[u8]) -> Result<u8, Failure> {
+    let mut out = io::stdout();
+    out.write_all(bytes).and_then(|()| out.flush()).map_err(Failure::writing)?;
+    Ok(0)
+}
+
+/// Passes on all that `from` holds, and shows each part to `seen`.
+fn pass_on(
+    name: &str,
+    from: io::Result<impl Read>,
+    mut seen: impl FnMut(&[u8]),
+) -> Result<u8, Failure> {
+    let unreadable = |error| Failure::new(format_args!("cannot read {name}: {error}"));
+    let mut from = from.map_err(unreadable)?;
+    let mut chunk = vec![0; 64 << 10];
+    loop {
+        match from.read(&mut chunk).map_err(unreadable)? {
+            0 => return Ok(0),
+            count => print(&chunk[..count]).map(|_| seen(&chunk[..count]))?,
+        }
+    }
+}
+
+fn copy(file: &InputFile) -> Result<u8, Failure> {
+    pass_on(&file.name, WholeFile::open(&file.path), |_| {})
+}
+
+/// The output goes on unchanged, so none of what the reader forgives in a file is allowed here.
+fn check_json() -> Result<u8, Failure> {
+    let mut all = Vec::new();
+    pass_on("the tool's output", Ok(io::stdin()), |part| all.extend_from_slice(part))?;
+    match serde_json::from_slice::<&RawValue>(&all) {
+        Ok(_) => Ok(0),
+        Err(error) => {
+            let text = format!("the tool's output is not one JSON value: {error}\n");
+            Err(Failure { code: failure::BAD_INPUT, text })
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Puts one slot or record of the tally into words.
+
+use std::fmt::Display;
+
+use super::path::{quote, spell};
+use super::secrets::holds_named_value;
+use super::stats::{Example, MOST_DISTINCT, MOST_LISTED, Numbers, RecordId, SlotId, Span, Strings};
+use super::tally::{Field, Tally};
+
+/// Arrays of arrays are spelled out to this depth.
+const DEEPEST: usize = 5;
+/// The longest list of values that is shown in full.
+const LIST_BYTES: usize = 120;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    Names,
+    Types,
+    Values,
+}
+
+#[derive(Clone, Copy)]
+pub struct Describer<'a> {
+    pub tally: &'a Tally,
+    pub detail: Detail,
+    /// False if the caller asked for no values, or beneath a key that looks like a secret.
+    pub may_show: bool,
+}
+
+impl Describer<'_> {
+    pub fn within(self, slot: SlotId) -> Self {
+        Self { may_show: self.may_show && !self.tally.slots[slot].is_secret, ..self }
+    }
+
+    pub fn of_field(self, record: RecordId, field: &Field) -> Self {
+        let siblings = self.tally.records[record].fields.iter().map(|field| field.key.as_str());
+        Self { may_show: self.may_show && !holds_named_value(&field.key, siblings), ..self }
+    }
+
+    /// Such as `{id:int 1..9, note?2/9:str}`, with as many fields as fit in `room` bytes.
+    pub fn record(self, id: RecordId, room: usize) -> String {
+        let record = &self.tally.records[id];
+        let mut text = String::from("{");
+        for (index, field) in record.fields.iter().enumerate() {
+            let mut part = spell(&field.key);
+            let present = self.tally.slots[field.slot].count();
+            if present < record.sizes.count {
+                part += "?";
+                if self.detail > Detail::Names {
+                    part += &format!("{present}/{}", record.sizes.count);
+                }
+            }
+            if self.detail > Detail::Names {
+                part = format!("{part}:{}", self.of_field(id, field).slot(field.slot, 0));
+            }
+            if text.len() + part.len() > room {
+                text += &format!("… {} more keys", record.fields.len() - index);
+                break;
+            }
+            text += &part;
+            if index + 1 < record.fields.len() {
+                text += ", ";
+            }
+        }
+        text + "}"
+    }
+
+    /// Every type that the slot has held, the commonest first, each with its count if there are several.
+    pub fn slot(self, id: SlotId, depth: usize) -> String {
+        let this = self.within(id);
+        let slot = &self.tally.slots[id];
+        let mut kinds: Vec<_> =
+            slot.counts().into_iter().enumerate().filter(|(_, count)| *count > 0).collect();
+        kinds.sort_by_key(|(_, count)| u64::MAX - count);
+        let shows = this.may_show && this.detail == Detail::Values;
+        let parts = kinds.iter().map(|&(kind, count)| {
+            let (name, detail) = match kind {
+                0 => this.object(id, depth),
+                1 => ("arr", this.array(id, depth)),
+                2 => ("str", this.strings(&slot.strings)),
+                3 if slot.numbers.has_fraction => {
+                    ("num", if shows { numbers(&slot.numbers) } else { String::new() })
+                }
+                3 => ("int", if shows { numbers(&slot.numbers) } else { String::new() }),
+                4 if shows && slot.falses.min(slot.trues) == 0 => {
+                    ("bool", format!(" ={}", slot.trues > 0))
+                }
+                4 if shows => ("bool", format!(" {} true", slot.trues)),
+                4 => ("bool", String::new()),
+                _ => ("null", String::new()),
+            };
+            let is_counted = kinds.len() > 1 && self.detail == Detail::Values;
+            if is_counted { format!("{count}×{name}{detail}") } else { format!("{name}{detail}") }
+        });
+        let text = parts.collect::<Vec<_>>().join(" | ");
+        if kinds.len() > 1 { format!("({text})") } else { text }
+    }
+
+    fn array(self, id: SlotId, depth: usize) -> String {
+        let slot = &self.tally.slots[id];
+        let lengths = format!("[{}]", span(slot.arrays, |length| length));
+        slot.elements.map_or(lengths.clone(), |elements| {
+            format!("{lengths} of {}", self.inner(elements, depth))
+        })
+    }
+
+    fn object(self, id: SlotId, depth: usize) -> (&'static str, String) {
+        let Some(record) = self.tally.record_at(id).map(|record| &self.tally.records[record])
+        else {
+            return ("obj", String::new());
+        };
+        let Some(map) = &record.map else {
+            return (if record.fields.is_empty() { "{}" } else { "obj" }, String::new());
+        };
+        let shows = self.may_show && self.detail == Detail::Values;
+        let keys = map
+            .keys
+            .examples
+            .first()
+            .filter(|_| shows)
+            .map(|key| format!(" keys like {}", example(key)));
+        let sizes = span(record.sizes, |size| size);
+        (
+            "map",
+            format!("[{sizes}{}] of {}", keys.unwrap_or_default(), self.inner(map.values, depth)),
+        )
+    }
+
+    fn inner(self, id: SlotId, depth: usize) -> String {
+        if depth < DEEPEST { self.slot(id, depth + 1) } else { "…".into() }
+    }
+
+    fn strings(self, strings: &Strings) -> String {
+        if self.detail < Detail::Values {
+            return String::new();
+        }
+        let examples = if self.may_show { &strings.examples[..] } else { &[] };
+        let distinct = strings.distinct();
+        let list = examples.iter().map(example).collect::<Vec<_>>().join("|");
+        let is_complete =
+            examples.len() == distinct && examples.iter().all(|example| !example.is_cut);
+        if is_complete && list.len() <= LIST_BYTES {
+            return format!(" ={list}");
+        }
+        let shown = examples.iter().find(|example| !example.text.is_empty());
+        let mut text = shown.map(|shown| format!(" {}", example(shown))).unwrap_or_default();
+        if distinct > MOST_DISTINCT {
+            text += &format!(" {MOST_DISTINCT}+ distinct");
+        } else if strings.lengths.count > 1 {
+            text += &format!(" {distinct} distinct");
+        }
+        text + &format!(" longest {}", strings.lengths.most)
+    }
+}
+
+fn example(example: &Example) -> String {
+    quote(&example.text) + if example.is_cut { "…" } else { "" }
+}
+
+fn numbers(numbers: &Numbers) -> String {
+    let Numbers { range, distinct, has_fraction } = numbers;
+    // A set says more than a range only if its values repeat.
+    let is_set = distinct.len() == 1
+        || !has_fraction && distinct.len() <= MOST_LISTED && range.count > distinct.len() as u64;
+    if !is_set || range.least.abs().max(range.most.abs()) >= EXACT {
+        return format!(" {}", span(*range, number));
+    }
+    let mut sorted = distinct.clone();
+    sorted.sort_by(f64::total_cmp);
+    format!(" ={}", sorted.into_iter().map(number).collect::<Vec<_>>().join("|"))
+}
+
+/// From here on, a double does not hold every integer.
+const EXACT: f64 = (1_u64 << 53) as f64;
+
+fn number(value: f64) -> String {
+    match value.abs() {
+        size if size >= EXACT && size.is_finite() => format!("~{value:.3e}"),
+        size if size < 1e-6 && size > 0.0 => format!("{value:e}"),
+        _ => value.to_string(),
+    }
+}
+
+fn span<T: Copy + PartialEq, S: Display>(span: Span<T>, show: impl Fn(T) -> S) -> String {
+    if span.least == span.most {
+        show(span.least).to_string()
+    } else {
+        format!("{}..{}", show(span.least), show(span.most))
+    }
+}
