@@ -8,6 +8,16 @@ pub struct Caller {
     pub groups: Vec<u32>,
 }
 
+/// The kernel gives no process this uid.
+const OPERATOR_UID: u32 = u32::MAX;
+
+impl Caller {
+    /// Someone who tries a policy with their own rights. Every list admits them.
+    pub fn operator() -> Self {
+        Self { uid: OPERATOR_UID, groups: Vec::new() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Callers {
     /// Whoever the daemon admits.
@@ -22,6 +32,7 @@ impl Callers {
     pub fn admit(&self, caller: &Caller) -> bool {
         match self {
             Self::All => true,
+            Self::Listed { .. } if caller.uid == OPERATOR_UID => true,
             Self::Listed { users, groups } => {
                 users.contains(&caller.uid) || caller.groups.iter().any(|id| groups.contains(id))
             }

@@ -63,7 +63,7 @@ pub struct Command {
     pub program: PathBuf,
     /// Starts with the program.
     pub argv: Vec<String>,
-    /// `argv` with the values of secret parameters hidden, if it holds any.
+    /// `argv` with the values of secret parameters hidden, if the tool has any.
     pub redacted_argv: Option<Vec<String>>,
     /// Lower-case hex.
     pub sha256: Option<String>,

@@ -13,6 +13,10 @@ use crate::{
     PathGrant, PathRequest, Paths, Plan, Refusal, Resolved, Shape, Step, Tool, root,
 };
 
+/// Linux starts no program with more. An element that repeats for each value of a list could
+/// otherwise grow to gigabytes.
+const MAX_COMMAND_BYTES: usize = 6 << 20;
+
 pub(crate) fn plan(
     caller: &Caller,
     tool: &Tool,
@@ -113,37 +117,9 @@ impl Call<'_> {
     }
 
     fn command(&mut self, rule: &CommandRule) -> Result<Command, Refusal> {
-        let is_present = |index| self.arguments.text(index).is_some();
-        let is_complete =
-            |group: &&Vec<Template>| group.iter().flat_map(Template::params).all(is_present);
-        let mut argv = vec![rule.program.clone()];
-        let mut redacted = Vec::new();
-        for element in rule.groups.iter().filter(is_complete).flatten() {
-            let params = &self.arguments.params;
-            let spread = element.params().find(|index| params[*index].spreads());
-            for position in 0..spread.map_or(1, |index| self.arguments.values[index].len()) {
-                let value = |index| match Some(index) == spread {
-                    true => Some(Cow::from(&self.arguments.values[index][position])),
-                    false => self.arguments.text(index),
-                };
-                let argument = element.fill(value).unwrap_or_default();
-                self.check_length(element, &argument)?;
-                self.check_dash(element, &argument, value)?;
-                if element.params().any(|index| params[index].secret) {
-                    let shown = |index: usize| match params[index].secret {
-                        true => Some(REDACTED.into()),
-                        false => value(index),
-                    };
-                    redacted.push((argv.len(), element.fill(shown).unwrap_or_default()));
-                }
-                argv.push(argument);
-            }
-        }
-        let redacted_argv = (!redacted.is_empty()).then(|| {
-            let mut argv = argv.clone();
-            redacted.into_iter().for_each(|(position, shown)| argv[position] = shown);
-            argv
-        });
+        let has_secret = self.arguments.params.iter().any(|param| param.secret);
+        let argv = self.argv(rule, false)?;
+        let redacted_argv = has_secret.then(|| self.argv(rule, true)).transpose()?;
         let stdin = rule.stdin.as_ref().and_then(|stdin| match stdin.sole_param() {
             Some(index) => self.take(index),
             None => self.fill(stdin),
@@ -155,6 +131,35 @@ impl Call<'_> {
             sha256: rule.sha256.clone(),
             stdin: stdin.map(String::into_bytes),
         })
+    }
+
+    fn argv(&self, rule: &CommandRule, redact: bool) -> Result<Vec<String>, Refusal> {
+        let Arguments { params, values } = &self.arguments;
+        let is_complete = |group: &&Vec<Template>| {
+            group.iter().flat_map(Template::params).all(|it| self.arguments.text(it).is_some())
+        };
+        let (mut argv, mut size) = (vec![rule.program.clone()], 0);
+        for element in rule.groups.iter().filter(is_complete).flatten() {
+            let spread = element.params().find(|index| params[*index].spreads());
+            let once = [String::new()];
+            for item in spread.map_or(&once[..], |index| &values[index]) {
+                let value = |index: usize| match () {
+                    () if redact && params[index].secret => Some(REDACTED.into()),
+                    () if Some(index) == spread => Some(Cow::from(item)),
+                    () => self.arguments.text(index),
+                };
+                let argument = element.fill(value).unwrap_or_default();
+                self.check_length(element, &argument)?;
+                self.check_dash(element, &argument, value)?;
+                size += argument.len();
+                if size > MAX_COMMAND_BYTES {
+                    let problem = "makes the command longer than 6 MiB; give fewer values";
+                    return Err(Refusal::of_parameter(self.largest(element), problem));
+                }
+                argv.push(argument);
+            }
+        }
+        Ok(argv)
     }
 
     /// Only the operator's text may start an argument with a dash. An empty value that would bare
@@ -182,13 +187,17 @@ impl Call<'_> {
     }
 
     fn check_length(&self, template: &Template, text: &str) -> Result<(), Refusal> {
-        if text.len() <= MAX_ARGUMENT_BYTES {
-            return Ok(());
+        match text.len() {
+            ..=MAX_ARGUMENT_BYTES => Ok(()),
+            size => Err(Refusal::of_parameter(self.largest(template), too_long(size))),
         }
+    }
+
+    /// The name of the parameter that adds most to a template.
+    fn largest(&self, template: &Template) -> &str {
         let size = |index: &usize| self.arguments.text(*index).map(|text| text.len());
         let largest = template.params().max_by_key(size);
-        let name = largest.map_or("command", |index| &self.arguments.params[index].name);
-        Err(Refusal::of_parameter(name, too_long(text.len())))
+        largest.map_or("command", |index| &self.arguments.params[index].name)
     }
 
     fn jq(&mut self, rule: &JqRule, piped: bool) -> Result<Jq, Refusal> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::callers::Callers;
 use crate::param::Param;
-use crate::step::StepRule;
+use crate::step::{ActionRule, StepRule};
 use crate::{Arguments, Caller, Limits, Rate, Refusal};
 
 #[derive(Debug)]
@@ -53,6 +53,17 @@ impl Tool {
         let arguments = Arguments::read(&self.params, arguments_json)?;
         arguments.require_one_of(&self.one_of)?;
         Ok(arguments)
+    }
+
+    /// Whether every step is `jq` or `shape`, so that no program is found and no folder walked.
+    pub fn only_reads_json(&self) -> bool {
+        self.steps
+            .iter()
+            .all(|step| matches!(step.action, ActionRule::Jq(_) | ActionRule::Shape(_)))
+    }
+
+    pub(crate) fn is_shape(&self) -> bool {
+        matches!(&self.steps[..], [StepRule { action: ActionRule::Shape(_), .. }])
     }
 
     /// A tool that always needs a path is of no use to a caller who may use none of its roots.

@@ -93,9 +93,7 @@ fn bytes(text: &str) -> Option<u64> {
 
 fn rate(text: &str) -> Option<Rate> {
     let (calls, per) = text.split_once('/')?;
-    let per = duration(per).or_else(|| {
-        duration(&format!("1{}", per.trim()))
-            .filter(|_| per.trim().starts_with(char::is_alphabetic))
-    })?;
+    let one = if per.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+    let per = duration(&format!("{one}{}", per.trim()))?;
     Some(Rate { calls: calls.trim().parse().ok().filter(|calls| *calls > 0)?, per })
 }

@@ -150,11 +150,8 @@ impl Loader<'_> {
             None => Default::default(),
         };
 
-        let own_uid = self.host.own_uid();
-        let callers = match self.callers(&text.callers) {
-            Callers::All => Callers::Listed { users: vec![own_uid], groups: Vec::new() },
-            listed => listed,
-        };
+        let own_user = Callers::Listed { users: vec![self.host.own_uid()], groups: Vec::new() };
+        let callers = self.callers(&text.callers).unwrap_or(own_user.clone());
         let mut limits = self.limits(&text.limits, LimitSet::DEFAULT);
         let concurrency = limits.concurrency.take();
         self.load_roots(entries(text.roots.take()), &sources.extra_roots);
@@ -175,7 +172,6 @@ impl Loader<'_> {
         }
         self.check_writes();
 
-        let is_shape = |tool: &&Arc<crate::Tool>| matches!(&tool.steps[..], [step] if matches!(step.action, ActionRule::Shape(_)));
         Some(Policy {
             hash: self.hash.clone().finalize().iter().map(|byte| format!("{byte:02x}")).collect(),
             instructions: text.instructions.map(At::into_inner).unwrap_or_default(),
@@ -184,10 +180,10 @@ impl Loader<'_> {
             concurrency: concurrency.unwrap_or(self.host.cores().max(1).saturating_mul(2)),
             limits: limits.finish(self.host.cores()),
             jq_program,
-            serves_other_users: callers != Callers::Listed { users: vec![own_uid], groups: vec![] },
+            serves_other_users: callers != own_user,
             callers,
             roots: self.roots.clone(),
-            shape_tools: toolbox.tools.iter().filter(is_shape).cloned().collect(),
+            shape_tools: toolbox.tools.iter().filter(|tool| tool.is_shape()).cloned().collect(),
             tools: toolbox.tools,
             by_name: toolbox.by_name,
             prompts,

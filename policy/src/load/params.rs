@@ -250,13 +250,12 @@ impl Loader<'_> {
             let cause = "the kernel cannot grant a folder without the hidden files in it";
             self.mistake(span.clone(), cause, "add `hidden = true` to accept that, or use `files`");
         }
-        let objection = |root: &Root| match () {
-            () if writes && !root.writable => Some(("is not writable", "add `writable = true` to")),
-            () if whole_folder && !root.exclude.is_empty() => Some((
-                "has `exclude`, and the kernel cannot grant part of a folder",
-                "take `exclude` out of",
-            )),
-            () => None,
+        let objection = |root: &Root| {
+            if writes && !root.writable {
+                return Some(("is not writable", "add `writable = true` to"));
+            }
+            let why = "has `exclude`, and the kernel cannot grant part of a folder";
+            (whole_folder && !root.exclude.is_empty()).then_some((why, "take `exclude` out of"))
         };
         let named = self.named_roots(&text.roots);
         let offered = named.as_deref().unwrap_or(roots);
@@ -267,13 +266,10 @@ impl Loader<'_> {
         if named.is_some() || param.roots.is_empty() {
             let span = text.roots.as_ref().map_or(span.clone(), At::span);
             for (root, (why, fix)) in offered.iter().filter_map(|it| Some((it, objection(it)?))) {
-                let cause =
-                    format!("`{}` cannot use the root `{}`, which {why}", param.name, root.name);
-                self.mistake(
-                    span.clone(),
-                    cause,
-                    format!("use another root, or {fix} `[roots.{}]`", root.name),
-                );
+                let (name, root) = (&param.name, &root.name);
+                let cause = format!("`{name}` cannot use the root `{root}`, which {why}");
+                let fix = format!("use another root, or {fix} `[roots.{root}]`");
+                self.mistake(span.clone(), cause, fix);
             }
         }
         if self.roots.is_empty() && named.is_none() && !param.may_be_absent() {
@@ -281,11 +277,8 @@ impl Loader<'_> {
             self.mistake(span.clone(), "there is no root for this to take its paths from", fix);
         }
         for root in param.roots.iter().filter(|_| writes) {
-            self.writes.allow(
-                root.path.clone(),
-                self.place(span.clone()),
-                access == Access::NewFile,
-            );
+            let place = self.place(span.clone());
+            self.writes.allow(root.path.clone(), place, access == Access::NewFile);
         }
     }
 }

@@ -13,17 +13,16 @@ use crate::refusal::suggestion;
 use crate::{Need, Root};
 
 impl Loader<'_> {
-    pub(super) fn callers(&mut self, text: &Option<At<CallersText>>) -> Callers {
-        let Some(text) = text else { return Callers::All };
+    pub(super) fn callers(&mut self, text: &Option<At<CallersText>>) -> Option<Callers> {
+        let text = text.as_ref()?;
         if elements(&text.users).is_empty() && elements(&text.groups).is_empty() {
             let fix = "list `users` or `groups`, or take the table out";
             self.missing(text.span(), "`callers` names nobody", fix);
         }
         let host = self.host;
-        Callers::Listed {
-            users: self.ids(elements(&text.users), "user", |name| host.user_id(name)),
-            groups: self.ids(elements(&text.groups), "group", |name| host.group_id(name)),
-        }
+        let users = self.ids(elements(&text.users), "user", |name| host.user_id(name));
+        let groups = self.ids(elements(&text.groups), "group", |name| host.group_id(name));
+        Some(Callers::Listed { users, groups })
     }
 
     fn ids(
@@ -57,15 +56,7 @@ impl Loader<'_> {
         }
         for path in extra {
             let path: PathBuf = self.folder.join(path).components().collect();
-            let real = self.host.real_path(&path).map_or(path.clone(), |real| real.path);
-            let stem = path
-                .file_name()
-                .or(real.file_name())
-                .map_or("root".into(), |it| it.to_string_lossy());
-            let names = (2..).map(|number| format!("{stem}-{number}"));
-            let is_free = |name: &String| self.roots.iter().all(|root| root.name != *name);
-            let name =
-                [stem.to_string()].into_iter().chain(names).find(is_free).unwrap_or_default();
+            let name = self.unique_name(&path);
             let path = Some(At::new(0..0, path));
             self.elsewhere(Place::Nowhere, |loader| {
                 loader.add_root(name, path, &RootText::default())
@@ -74,6 +65,13 @@ impl Loader<'_> {
         for (index, (name, _)) in own.iter().enumerate() {
             self.check_not_exposed(index, name.span());
         }
+    }
+
+    fn unique_name(&self, path: &Path) -> String {
+        let stem = path.file_name().map_or("root".into(), |name| name.to_string_lossy());
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let mut names = [stem.to_string()].into_iter().chain(numbered);
+        names.find(|name| self.roots.iter().all(|root| root.name != *name)).unwrap_or_default()
     }
 
     /// A root with a bad path is added all the same, so that tools can still refer to it.
@@ -99,7 +97,7 @@ impl Loader<'_> {
             GlobSet::empty()
         });
         let (writable, hidden) = (is_on(&text.writable), is_on(&text.hidden));
-        let callers = self.callers(&text.callers);
+        let callers = self.callers(&text.callers).unwrap_or(Callers::All);
         let root = Root { name, path, declared_path, writable, hidden, exclude, callers };
         self.roots.push(Arc::new(root));
     }

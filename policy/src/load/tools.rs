@@ -98,7 +98,7 @@ impl Loader<'_> {
         }
         let inherited = Inherited {
             limits: self.limits(&text.limits, outer.limits),
-            callers: self.callers(&text.callers),
+            callers: self.callers(&text.callers).unwrap_or(Callers::All),
             roots: self.named_roots(&text.roots).unwrap_or_else(|| outer.roots.clone()),
         };
         let is_wanted = |tool: &str| text.only.is_none() || only.iter().any(|name| **name == tool);
@@ -168,10 +168,7 @@ impl Loader<'_> {
             limits: limits.finish(self.host.cores()),
             concurrency: limits.concurrency,
             rate: limits.rate,
-            callers: match self.callers(&text.callers) {
-                Callers::All => outer.callers.clone(),
-                listed => listed,
-            },
+            callers: self.callers(&text.callers).unwrap_or_else(|| outer.callers.clone()),
             params,
             one_of,
             steps,

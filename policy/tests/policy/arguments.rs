@@ -131,6 +131,14 @@ fn too_many_files_are_refused_with_their_count() {
 }
 
 #[test]
+fn a_list_cannot_multiply_a_large_value() {
+    let keys =
+        "command = ['x', '{{a}}={{list}}']\nparams = { a.type = 'string', list.type = 'array' }";
+    let arguments = json!({"a": "a".repeat(60_000), "list": vec!["b"; MAX_FILES]});
+    assert_contains(&argv(&load(&one_tool(keys)), arguments).unwrap_err(), "longer than 6 MiB");
+}
+
+#[test]
 fn one_of_takes_exactly_one() {
     let policy = load(&one_tool(
         "command = ['echo', '{{a}}', '{{b}}']\none_of = ['a', 'b']\n\

@@ -118,6 +118,7 @@ fn a_caller_sees_only_what_it_may_use() {
     assert_eq!(roots(caller(9, 50)), ["open", "repos"]);
     assert!(policy.tool(&caller(2000, 1), "git_log").is_none() && !policy.has_jq(&caller(2000, 1)));
     assert!(policy.serves_other_users());
+    assert_eq!(names(&policy, &Caller::operator()).len(), 3);
     for outsider in [owner(), caller(4000, 1), caller(0, 0)] {
         assert!(!policy.admits(&outsider) && policy.tool(&outsider, "jq_keys").is_none());
         assert!(names(&policy, &outsider).is_empty() && roots(outsider).is_empty());
