@@ -1,0 +1,165 @@
+//! The `git` bundle, on repositories that someone else made.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use toolcell_harness::{Folder, Mcp, Ran, assert_contains};
+
+use crate::support::*;
+
+/// Serves `repos`, which holds the repository `r` with a change that is not staged.
+fn serve(folder: &Folder) -> (Mcp, String) {
+    let repo = repository(folder, "repos/r");
+    folder.write("repos/r/notes.txt", "one\ntwo\nthree\n");
+    (folder.serve(&["--use", "git", "--root", "repos"]), repo)
+}
+
+/// Calls every tool, each of which must work, and returns all that they said.
+fn call_all(mcp: &mut Mcp) -> String {
+    let calls = [
+        ("git_log", json!({"repo": "r", "stat": true}), "Add a line"),
+        ("git_show", json!({"repo": "r"}), "+two"),
+        ("git_diff", json!({"repo": "r"}), "+three"),
+        ("git_status", json!({"repo": "r"}), " M notes.txt"),
+        ("git_blame", json!({"repo": "r", "path": "notes.txt"}), "2) two"),
+    ];
+    let replies = calls.map(|(tool, arguments, expected)| {
+        let reply = mcp.call(tool, arguments);
+        assert_contains(reply.output(), expected);
+        reply.0.to_string()
+    });
+    replies.concat()
+}
+
+#[test]
+#[ignore = "needs git"]
+fn the_tools_say_what_git_says_and_change_nothing() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    let index = fs::read(format!("{repo}/.git/index")).unwrap();
+    call_all(&mut mcp);
+    assert_eq!(fs::read(format!("{repo}/.git/index")).unwrap(), index);
+
+    let mut same = |tool, mut arguments: Value, command: &[&str]| {
+        arguments["repo"] = "r".into();
+        let reply = mcp.call(tool, arguments);
+        assert_eq!((reply.output(), reply.block(1)), (git(&repo, command).as_str(), ""));
+    };
+    same("git_diff", json!({}), &["diff"]);
+    same("git_diff", json!({"revision": "HEAD~1"}), &["diff", "HEAD~1"]);
+    same(
+        "git_diff",
+        json!({"revision": "HEAD~1..HEAD", "stat": true}),
+        &["diff", "--stat", "HEAD~1..HEAD"],
+    );
+    same("git_diff", json!({"revision": "HEAD~1...HEAD"}), &["diff", "HEAD~1...HEAD"]);
+    same(
+        "git_diff",
+        json!({"revision": "HEAD~1", "staged": true}),
+        &["diff", "--cached", "HEAD~1"],
+    );
+    same("git_show", json!({"paths": "notes.txt"}), &["show"]);
+    same("git_show", json!({"revision": "HEAD~1:notes.txt"}), &["show", "HEAD~1:notes.txt"]);
+    same("git_status", json!({}), &["status", "--short", "--branch"]);
+    same("git_log", json!({"message": "^Start"}), &["log", "--format=%h %aI %an: %s", "HEAD~1"]);
+    let blame = ["blame", "--date=short", "-L2,2", "HEAD", "notes.txt"];
+    same("git_blame", json!({"path": "notes.txt", "lines": "2,2"}), &blame);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn an_option_as_a_revision_is_refused_before_launch() {
+    let folder = Folder::new();
+    let (mut mcp, _) = serve(&folder);
+    for tool in ["git_log", "git_show", "git_diff"] {
+        let error = mcp.call(tool, json!({"repo": "r", "revision": "--output=made.txt"})).error();
+        assert_contains(&error, "`revision` would start an argument with `-`");
+    }
+    assert!(!mcp.stderr().contains(r#""start""#), "{}", mcp.stderr());
+    assert_eq!(names_in(&folder, "repos/r"), [".git", "notes.txt"]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn no_program_that_a_repository_names_is_run() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    let program =
+        write_script(&folder, "repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1)) >&2\n");
+    folder.write("repos/r/.git/info/attributes", "* filter=f diff=d\n");
+    for key in [
+        "filter.f.clean",
+        "diff.d.textconv",
+        "diff.d.command",
+        "diff.external",
+        "core.pager",
+        "core.fsmonitor",
+        "gpg.program",
+    ] {
+        git(&repo, &["config", key, &program]);
+    }
+    git(&repo, &["config", "log.showSignature", "true"]);
+    assert!(!call_all(&mut mcp).contains("PROGRAM-2"));
+    let outside =
+        Ran::of(bare("git", &["diff", "--no-ext-diff", "--no-textconv"]).current_dir(repo));
+    assert_contains(&outside.stderr, "PROGRAM-2");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_repositorys_config_brings_no_untracked_file_to_light() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    folder.write("repos/r/.env", "name SECRET/1 <tester@localhost>\n");
+    folder.write("repos/r/src/.token", "SECRET\n");
+    folder.write("repos/r/new.txt", "");
+    folder.write("elsewhere/notes.txt", "SECRET\n");
+    for key in ["blame.ignoreRevsFile", "mailmap.file", "core.attributesFile", "diff.orderFile"] {
+        git(&repo, &["config", key, ".env"]);
+    }
+    git(&repo, &["config", "status.showUntrackedFiles", "all"]);
+    let outside = Ran::of(bare("git", &["blame", "notes.txt"]).current_dir(&repo));
+    assert_contains(&outside.stderr, "SECRET");
+    git(&repo, &["config", "core.worktree", &folder.path("elsewhere")]);
+
+    let said = call_all(&mut mcp);
+    assert_contains(&said, "?? new.txt");
+    assert!(!["SECRET", ".env", ".token"].iter().any(|it| said.contains(it)), "{said}");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn no_argument_brings_an_untracked_file_to_light() {
+    let folder = Folder::new();
+    let (mut mcp, _) = serve(&folder);
+    for repo in ["r", "plain"] {
+        folder.write(&format!("repos/{repo}/.env"), "SECRET\n");
+        for (tool, mut arguments) in [
+            ("git_diff", json!({"paths": [".env", "/dev/null"]})),
+            ("git_diff", json!({"paths": ["--no-index", ".env", "/dev/null"]})),
+            ("git_diff", json!({"revision": ".env", "paths": "/dev/null"})),
+            ("git_diff", json!({"revision": "HEAD", "paths": ".env"})),
+            ("git_show", json!({"revision": ":.env"})),
+            ("git_show", json!({"revision": "../.env"})),
+            ("git_blame", json!({"path": ".env"})),
+            ("git_blame", json!({"path": "--contents=.env"})),
+            ("git_blame", json!({"path": "notes.txt", "revision": "--contents=.env"})),
+        ] {
+            arguments["repo"] = repo.into();
+            let reply = mcp.call(tool, &arguments).0.to_string();
+            assert!(!reply.contains("SECRET"), "{arguments}: {reply}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_tracked_hidden_file_and_a_bare_repository_work() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    folder.write("repos/r/.gitignore", "target\n");
+    git(&repo, &["add", ".gitignore"]);
+    assert_contains(mcp.call("git_status", json!({"repo": "r"})).output(), "A  .gitignore");
+    git(&repo, &["clone", "--quiet", "--bare", ".", "../bare.git"]);
+    assert_contains(mcp.call("git_show", json!({"repo": "bare.git"})).output(), "+two");
+}

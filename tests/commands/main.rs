@@ -1,0 +1,13 @@
+//! Command-line tools in cells: templates, pipelines, the bundles and the example policies.
+
+mod check;
+mod examples;
+mod git;
+mod http;
+mod network_examples;
+mod new_files;
+mod pipelines;
+mod programs;
+mod running;
+mod support;
+mod text;
