@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use toolcell_harness::{Daemon, Folder, Mcp, Ran, assert_contains, program};
+use toolcell_harness::{Daemon, Folder, Mcp, Ran, assert_contains, eventually, program};
 
 use crate::{POLICY, await_death, await_process};
 
@@ -71,6 +71,20 @@ fn call_shows_output_while_the_tool_runs() {
     child.kill().unwrap();
     child.wait().unwrap();
     await_death(tool);
+}
+
+#[test]
+fn call_lets_the_tool_finish_while_its_output_waits_for_a_slow_reader() {
+    let folder = Folder::new();
+    let daemon = Daemon::start(
+        &folder,
+        "[tools.big]\ndescription = 'Prints.'\ncommand = ['printf', '%08000000d']",
+    );
+    let mut command = folder.command("toolcell", &["call", "big", "--socket", &daemon.socket]);
+    let child = command.stdout(Stdio::piped()).spawn().unwrap();
+    eventually("the call has ended", || daemon.log().contains(r#""end""#));
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), ended.stdout.len()), (Some(0), 8_000_000));
 }
 
 #[test]

@@ -19,8 +19,11 @@ template = "Total the sales of {{month}}."
 params.month = { type = "string", enum = ["june", "july", "may"], required = true }
 "#;
 
-/// A client that shakes hands and one that does not, each with what it adds to parameters.
-fn both_eras(folder: &Folder, flags: &[&str]) -> [(Mcp, fn(Value) -> Value); 2] {
+/// Adds what a client of one era puts in the parameters of each request.
+type Era = fn(Value) -> Value;
+
+/// A client that shakes hands, and one that does not.
+fn both_eras(folder: &Folder, flags: &[&str]) -> [(Mcp, Era); 2] {
     let without_handshake = Mcp::spawn(folder.command("toolcell", &["serve"]).args(flags));
     [(folder.serve(flags), |params| params), (without_handshake, modern)]
 }

@@ -1,19 +1,17 @@
 //! `toolcell call`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Read};
 use std::process::ExitCode;
 
 use futures_util::stream;
 use serde_json::value::{RawValue, to_raw_value};
-use toolcell_proto::call_event::Event;
+use toolcell_proto::MAX_REQUEST_BYTES;
 use toolcell_proto::delivery::Form;
 use toolcell_proto::end::Outcome;
 use toolcell_proto::start::Target;
-use toolcell_proto::{End, MAX_REQUEST_BYTES};
 
+use super::relay::{Pace, relay};
 use crate::daemon::{Call, Purpose};
 use crate::mcp::REQUEST_TOO_LARGE;
 use crate::{Error, cli, tell};
@@ -23,7 +21,7 @@ pub async fn run(flags: cli::Call) -> Result<ExitCode, Error> {
     let daemon = super::daemon(&flags.daemon, Purpose::Command);
     let call =
         Call::start(&daemon, Target::Tool(flags.tool), arguments.into(), stream::empty()).await?;
-    let (form, end) = relay(call).await?;
+    let (form, end) = relay(call, Pace::Tool).await?;
     if end.outcome() != Outcome::Success {
         return Err(end.message.into());
     }
@@ -34,23 +32,6 @@ pub async fn run(flags: cli::Call) -> Result<ExitCode, Error> {
         tell(end.message);
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Copies a call's stdout and stderr to ours as they come.
-pub async fn relay(mut call: Call) -> Result<(Form, End), Error> {
-    // The standard library's handle would split each chunk at its last newline.
-    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut form = Form::Text;
-    loop {
-        match call.next().await? {
-            Event::Admitted(admitted) => form = admitted.delivery.unwrap_or_default().form(),
-            Event::Stdout(bytes) => stdout.write_all(&bytes).map_err(|error| {
-                io::Error::new(error.kind(), format!("cannot write the output: {error}"))
-            })?,
-            Event::Stderr(bytes) => drop(io::stderr().write_all(&bytes)),
-            Event::End(end) => return Ok((form, end)),
-        }
-    }
 }
 
 /// Values stay raw text, so that numbers keep their digits and objects their order.

@@ -13,7 +13,7 @@ use toolcell_proto::end::Outcome;
 use toolcell_proto::start::Target;
 use toolcell_proto::{End, MAX_CHUNK_BYTES};
 
-use super::call::relay;
+use super::relay::{Pace, relay};
 use crate::cli::{DaemonFlags, Jq};
 use crate::daemon::{Call, Purpose};
 use crate::{Error, tell};
@@ -68,7 +68,7 @@ pub async fn run(mut flags: Jq) -> Result<ExitCode, Error> {
     let daemon = super::daemon(&DaemonFlags { jq: flags.jq, ..Default::default() }, Purpose::Shell);
     let call = Call::start(&daemon, Target::Tool("jq".into()), arguments.into(), input).await?;
     tokio::select! {
-        relayed = relay(call) => Ok(conclude(&relayed?.1).into()),
+        relayed = relay(call, Pace::Reader) => Ok(conclude(&relayed?.1).into()),
         Ok(error) = read_error => Err(format!("cannot read stdin: {error}").into()),
     }
 }
@@ -116,7 +116,7 @@ fn name_stdin_for_the_daemon(files: &mut Vec<String>) -> io::Result<Option<Owned
     Ok(Some(copy))
 }
 
-/// Reads on a thread, so that input flows while a write to stdout waits. After a read error the
+/// Reads on a thread, since stdin may be a file or a terminal. After a read error the
 /// stream never ends: part of the input must not pass for all of it.
 fn stdin_chunks(failed: oneshot::Sender<io::Error>) -> io::Result<impl Stream<Item = Bytes>> {
     let (sender, mut chunks) = mpsc::channel(8);

@@ -4,6 +4,7 @@ mod call;
 mod config;
 mod generate;
 mod jq;
+mod relay;
 mod status;
 mod tools;
 
