@@ -66,6 +66,10 @@ impl Loader<'_> {
     }
 }
 
+pub(super) fn decodes_as<T: DeserializeOwned>(toml: Toml) -> bool {
+    T::deserialize(ValueDeserializer::from(toml)).is_ok()
+}
+
 /// The innermost entry whose key, value or list element is at `span`, and the table that holds it.
 fn entry_at<'a, 't>(
     value: &'a mut DeValue<'t>,

@@ -64,7 +64,7 @@ impl Loader<'_> {
                     "write `{{{{{}}}}}` where its value belongs, or take it out",
                     param.name
                 );
-                self.mistake(span, format!("the parameter `{}` is never used", param.name), fix);
+                self.missing(span, format!("the parameter `{}` is never used", param.name), &fix);
             }
         }
         scope.params.into()
@@ -274,7 +274,8 @@ impl Loader<'_> {
         }
         if self.roots.is_empty() && named.is_none() && !param.may_be_absent() {
             let fix = "add `[roots.NAME]` with a `path`, or pass `--root DIR`";
-            self.mistake(span.clone(), "there is no root for this to take its paths from", fix);
+            let cause = format!("`{}` is a path, and there is no root to take it from", param.name);
+            self.mistake(span.clone(), cause, fix);
         }
         for root in param.roots.iter().filter(|_| writes) {
             let place = self.place(span.clone());

@@ -85,7 +85,8 @@ impl Loader<'_> {
         let mut kinds = text.keys().filter(|(key, _)| KINDS.contains(key));
         let Some((kind, kind_span)) = kinds.next() else {
             let fix = format!("add one of {}, such as `command = [\"date\"]`", listed(KINDS));
-            return self.fail(text.span(), "nothing says what this runs", fix);
+            self.missing(text.span(), "nothing says what this runs", &fix);
+            return None;
         };
         if let Some((other, span)) = kinds.next() {
             let cause = format!("one step cannot be both `{kind}` and `{other}`");
@@ -125,12 +126,10 @@ impl Loader<'_> {
         piped: bool,
         grants: &mut Grants,
     ) -> JqRule {
-        let filter = match &text.filter {
-            Some(filter) => self.jq_text(scope, filter, "a jq filter"),
-            None => {
-                self.fail(text.span(), "this `jq` step has no `filter`", "add `filter = \".\"`")
-            }
-        };
+        if text.filter.is_none() {
+            self.missing(text.span(), "this `jq` step has no `filter`", "add `filter = \".\"`");
+        }
+        let filter = text.filter.as_ref().and_then(|it| self.jq_text(scope, it, "a jq filter"));
         let (null_input, raw_input) =
             (self.switch(scope, &text.null_input), self.switch(scope, &text.raw_input));
         let name = |setting: &Option<Setting<bool>>| match setting {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::bundles::BUNDLES;
-use super::decode::Toml;
-use super::format::{AnnotationsText, At, BundleText, PromptText, ToolText, elements, is_on};
+use super::decode::{Toml, decodes_as};
+use super::format::{
+    AnnotationsText, At, BundleText, Named, ParamText, PromptText, ToolText, elements, is_on,
+};
 use super::limits::LimitSet;
 use super::mistakes::Place;
 use super::params::Scope;
@@ -140,8 +142,10 @@ impl Loader<'_> {
             let fix = "rename one, or leave a bundle's tool out with `only`";
             self.mistake(name.span(), format!("there are two tools named `{served}`"), fix);
         }
-        // With a value taken out, further checks would find mistakes that are none.
-        if let Some(text) = self.decode(toml).filter(|_| !self.damaged) {
+        // With a value taken out of a parameter, further checks would find mistakes that are none.
+        let params = toml.get_ref().get("params").cloned();
+        let has_sound_params = || params.is_none_or(decodes_as::<Named<ParamText>>);
+        if let Some(text) = self.decode(toml).filter(|_| !self.damaged || has_sound_params()) {
             toolbox.tools.push(Arc::new(self.build_tool(
                 At::new(name.span(), served),
                 text,

@@ -52,6 +52,12 @@ fn all_mistakes_come_in_one_run() {
 }
 
 #[test]
+fn a_bad_value_does_not_hide_the_other_mistakes_of_its_tool() {
+    let report = mistakes(&one_tool("command = ['missing']\ntmp = 'yes'"));
+    assert!(report.contains("cannot run") && report.ends_with("2 mistakes"), "{report}");
+}
+
+#[test]
 fn mistakes_in_a_step() {
     let string = "params.x = { type = 'string', required = true }";
     for (step, words) in [
