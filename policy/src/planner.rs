@@ -13,9 +13,11 @@ use crate::{
     PathGrant, PathRequest, Paths, Plan, Refusal, Resolved, Shape, Step, Tool, root,
 };
 
-/// Linux starts no program with more. An element that repeats for each value of a list could
-/// otherwise grow to gigabytes.
-const MAX_COMMAND_BYTES: usize = 6 << 20;
+/// With its usual stack limit, Linux starts no program with more. An element that repeats for each
+/// value of a list could otherwise grow to gigabytes.
+const MAX_COMMAND_BYTES: usize = 2 << 20;
+/// The kernel also counts each argument's pointer and its closing NUL.
+const ARGUMENT_OVERHEAD: usize = 9;
 
 pub(crate) fn plan(
     caller: &Caller,
@@ -151,9 +153,9 @@ impl Call<'_> {
                 let argument = element.fill(value).unwrap_or_default();
                 self.check_length(element, &argument)?;
                 self.check_dash(element, &argument, value)?;
-                size += argument.len();
+                size += argument.len() + ARGUMENT_OVERHEAD;
                 if size > MAX_COMMAND_BYTES {
-                    let problem = "makes the command longer than 6 MiB; give fewer values";
+                    let problem = "makes the command longer than 2 MiB; give fewer at a time";
                     return Err(Refusal::of_parameter(self.largest(element), problem));
                 }
                 argv.push(argument);

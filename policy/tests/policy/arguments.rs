@@ -135,7 +135,7 @@ fn a_list_cannot_multiply_a_large_value() {
     let keys =
         "command = ['x', '{{a}}={{list}}']\nparams = { a.type = 'string', list.type = 'array' }";
     let arguments = json!({"a": "a".repeat(60_000), "list": vec!["b"; MAX_FILES]});
-    assert_contains(&argv(&load(&one_tool(keys)), arguments).unwrap_err(), "longer than 6 MiB");
+    assert_contains(&argv(&load(&one_tool(keys)), arguments).unwrap_err(), "longer than 2 MiB");
 }
 
 #[test]
