@@ -31,12 +31,14 @@ pub const TIME_ZONES: &[&str] = &["/usr/share/zoneinfo", "/etc/localtime"];
 
 /// What any program may read beside its own libraries.
 pub static PROGRAM_BASICS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-    let character_sets = format!("/usr/lib/{}/gconv", multiarch());
-    let others = ["/usr/lib64/gconv", "/usr/lib/gconv", "/usr/lib/locale", "/usr/share/locale"];
-    let paths = [&character_sets, "/etc/ld.so.cache", "/dev/urandom", "/dev/random"]
-        .into_iter()
-        .chain(others);
-    paths.map(PathBuf::from).collect()
+    let folders = [format!("/usr/lib/{}", multiarch()), "/usr/lib64".into(), "/usr/lib".into()];
+    // glibc and OpenSSL load these as they run: character sets, the unwinder, ciphers.
+    let loaded_late = ["gconv", "libgcc_s.so.1", "ossl-modules"];
+    let libraries =
+        folders.iter().flat_map(|folder| loaded_late.map(|name| Path::new(folder).join(name)));
+    let locales = ["/usr/lib/locale", "/usr/share/locale", "/etc/locale.alias"];
+    let others = ["/etc/ld.so.cache", "/dev/urandom", "/dev/random"].into_iter().chain(locales);
+    libraries.chain(others.map(PathBuf::from)).collect()
 });
 
 /// The resolver's files and the CA certificates.

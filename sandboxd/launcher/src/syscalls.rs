@@ -132,6 +132,8 @@ pub(crate) const TABLE: &[Row] = &[
 
     // Memory.
     any(Nothing, &[SYS_brk, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_membarrier]),
+    // For keys that must stay out of swap. RLIMIT_MEMLOCK bounds it.
+    any(Nothing, &[SYS_mlock, SYS_mlock2, SYS_munlock]),
     only(Nothing, &[SYS_mmap], &[Masked(3, MAP_MASK, &[0, MAP_ANONYMOUS, MAP_SHARED])]),
     only(SharedMemory, &[SYS_mmap], &[Masked(3, MAP_MASK, &[MAP_SHARED | MAP_ANONYMOUS])]),
 
@@ -160,9 +162,10 @@ pub(crate) const TABLE: &[Row] = &[
         SYS_getegid, SYS_getresgid, SYS_getgroups, SYS_getrusage, SYS_getcpu, SYS_uname, SYS_sysinfo,
         SYS_getrandom, SYS_sched_get_priority_min, SYS_sched_get_priority_max]),
     any(Nothing, legacy![SYS_getpgrp, SYS_getrlimit, SYS_setrlimit]),
+    // Thread libraries ask by thread id. The answer is public, as in `ps`.
+    any(Nothing, &[SYS_sched_getparam, SYS_sched_getscheduler]),
     // With a pid, these reach any process of the uid.
-    only(Nothing, &[SYS_prlimit64, SYS_sched_getaffinity, SYS_sched_getparam, SYS_sched_getscheduler,
-        SYS_getpgid, SYS_getsid], &[OneOf(0, ITSELF)]),
+    only(Nothing, &[SYS_prlimit64, SYS_sched_getaffinity, SYS_getpgid, SYS_getsid], &[OneOf(0, ITSELF)]),
     only(Nothing, &[SYS_getpriority, SYS_setpriority], &[OneOf(0, &[PRIO_PROCESS as _]), OneOf(1, ITSELF)]),
     only(Nothing, &[SYS_prctl], &[OneOf(0, &[PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS, PR_GET_NO_NEW_PRIVS,
         PR_CAPBSET_READ])]),

@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nix::unistd::{Pid, geteuid, getpid};
+use nix::unistd::{Pid, getpid};
 
+use crate::host::unit::{self, Unit};
 use crate::{During, Fault};
 
 const MOUNT: &str = "/sys/fs/cgroup";
@@ -36,18 +36,15 @@ impl Delegation {
         fs::create_dir_all(&leaf).during(format_args!("make {}", leaf.display()))?;
         set(&leaf, "cgroup.procs", getpid())?;
         set(&path, "cgroup.subtree_control", "+memory +pids")?;
+        // Where it is delegated too, each call gets one share of the CPU however many threads it has.
+        let _ = set(&path, "cgroup.subtree_control", "+cpu");
         Ok(Self { path, last_call: AtomicU64::new(0) })
     }
 
     /// Only reads.
     fn find() -> Result<PathBuf, Fault> {
-        let membership =
-            fs::read_to_string("/proc/self/cgroup").during("read /proc/self/cgroup")?;
-        let own = membership
-            .lines()
-            .find_map(|line| line.strip_prefix("0::/"))
-            .ok_or("cgroup v2 is not in use")?;
-        let path = Path::new(MOUNT).join(own);
+        let own = unit::own_cgroup().ok_or("cgroup v2 is not in use")?;
+        let path = Path::new(MOUNT).join(&own);
         let controllers = fs::read_to_string(path.join("cgroup.controllers"))
             .map_err(|_| format!("cgroup v2 is not mounted at {MOUNT}"))?;
         // Being able to write proves nothing: root can write anywhere, and a user in all of its session.
@@ -55,15 +52,15 @@ impl Delegation {
             let mut value = [0];
             rustix::fs::getxattr(&path, name, &mut value).is_ok() && value == *b"1"
         };
-        // Before version 251, systemd only handed the folder to the service's user.
-        let ours = fs::metadata(&path).is_ok_and(|folder| folder.uid() == geteuid().as_raw());
-        let handed_over = ours && !geteuid().is_root() && own.starts_with("system.slice/");
-        if !(marked("user.delegate") || marked("trusted.delegate") || handed_over) {
+        let members = fs::read_to_string(path.join("cgroup.procs")).during("read cgroup.procs")?;
+        let alone = members.trim() == getpid().to_string();
+        // A user's systemd, and any before version 251, leaves no mark and has to be asked.
+        let confirmed =
+            || alone && Unit::with_cgroup(&path).is_some_and(|unit| unit.delegates(&own));
+        if !(marked("user.delegate") || marked("trusted.delegate") || confirmed()) {
             return Err("no cgroup is delegated to the daemon (systemd's Delegate=yes)".into());
         }
-        if fs::read_to_string(path.join("cgroup.procs")).during("read cgroup.procs")?.trim()
-            != getpid().to_string()
-        {
+        if !alone {
             return Err("the delegated cgroup is shared with other processes".into());
         }
         match ["memory", "pids"]

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net as blocking;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use nix::unistd::{User, initgroups, setresgid, setresuid};
+use nix::unistd::{Uid, User, initgroups, setresgid, setresuid, setuid};
 use sd_notify::NotifyState;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -21,6 +21,7 @@ use tracing::level_filters::LevelFilter;
 use crate::audit::Audit;
 use crate::daemon::{Daemon, Settings};
 use crate::host::Machine;
+use crate::host::unit::Unit;
 use crate::load::Origin;
 use crate::rpc::{self, Accounts, Connection};
 use crate::{During, Fault, lock, log};
@@ -185,9 +186,22 @@ fn become_user(name: &str) -> io::Result<()> {
     }
     initgroups(&CString::new(name)?, user.gid)?;
     setresgid(user.gid, user.gid, user.gid)?;
-    // With no root uid left, the kernel clears every capability.
+    // With no root uid left, the kernel clears every capability, unless securebits tell it not to.
     setresuid(user.uid, user.uid, user.uid)?;
+    if setuid(Uid::from_raw(0)).is_ok() {
+        return Err(io::Error::other("root could be regained; clear the process's securebits"));
+    }
     Ok(nix::sys::prctl::set_no_new_privs()?)
+}
+
+/// Leaves the file that `dist/reload` waits for. It is empty if the new policy is in force.
+fn answer_reload(daemon: &Daemon) -> io::Result<()> {
+    let Some(folder) = Unit::own().and(std::env::var_os("RUNTIME_DIRECTORY")) else {
+        return Ok(());
+    };
+    let mut answer = tempfile::NamedTempFile::new_in(&folder)?;
+    answer.write_all(lock(&daemon.reload_error).as_deref().unwrap_or_default().as_bytes())?;
+    Ok(answer.persist(Path::new(&folder).join("reload-error")).map(drop)?)
 }
 
 /// Caught from the start, so that an early SIGHUP does not end the daemon.
@@ -219,8 +233,10 @@ impl Signals {
         if is_service && sd_notify::watchdog_enabled(false, &mut watchdog_micros) {
             let mut beats = tokio::time::interval(Duration::from_micros(watchdog_micros / 3 + 1));
             tokio::spawn(async move {
-                while sd_notify::notify(false, &[NotifyState::Watchdog]).is_ok() {
+                loop {
                     beats.tick().await;
+                    // One that fails, as when descriptors run out, must not be the last.
+                    let _ = sd_notify::notify(false, &[NotifyState::Watchdog]);
                 }
             });
         }
@@ -240,6 +256,9 @@ impl Signals {
                 _ = self.interrupt.recv() => break,
             }
             daemon.reload(origin).await;
+            if is_service && let Err(error) = answer_reload(daemon) {
+                tracing::warn!("cannot tell systemd how the reload ended: {error}");
+            }
         }
         notify(&[NotifyState::Stopping]);
         tracing::info!("stopping once the running calls have ended");

@@ -112,6 +112,10 @@ impl<'a> Failure<'a> {
             "open" | "openat" if self.errno == "EACCES" => match self.path()? {
                 path if has("O_CREAT") && !path.exists() => in_folder(path),
                 path if has("O_WRONLY") || has("O_RDWR") => on_path("write", &path, &path),
+                path if path.starts_with("/proc") => line(
+                    "read = [\"/proc\"]  # shows every process; rarely needed",
+                    &format!("read {path:?}"),
+                ),
                 path => on_path("read", &path, &path),
             },
             "creat" | "mkdir" | "mkdirat" | "unlink" | "unlinkat" | "rmdir" | "rename"

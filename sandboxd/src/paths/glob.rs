@@ -49,6 +49,9 @@ impl Glob {
         roots: &'a Roots,
         interest: &'a Interest,
     ) -> Result<impl Iterator<Item = Seen> + 'a, String> {
+        roots
+            .folder(roots.start)
+            .map_err(|denied| format!("starts at {}, which {denied}", roots.start.display()))?;
         let walk = match roots.folder(&self.base) {
             Ok(real) => Some(Walk::new(roots, interest, self.base.clone(), real, self.max_depth)),
             Err(Denied::Failed(Errno::ENOENT)) => None,

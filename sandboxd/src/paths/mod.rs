@@ -27,7 +27,7 @@ use walk::Seen;
 /// One message to a cell carries at most 253 descriptors.
 const MAX_PIPES: usize = 200;
 /// How far past the limit files are still counted, to say by how much it was passed.
-const MAX_COUNTED: usize = 10 * MAX_FILES;
+const MAX_COUNTED: usize = 4 * MAX_FILES;
 
 pub struct Resolver<'a> {
     scratch: &'a Scratch,
@@ -45,6 +45,9 @@ impl Paths for Resolver<'_> {
         let roots = Roots::new(request.roots, self.shell_folder);
         let mut resolved = Vec::new();
         for value in request.values {
+            if self.files_so_far >= MAX_COUNTED {
+                break;
+            }
             self.resolve_value(request.kind, &roots, value, &mut resolved).map_err(|problem| {
                 match self.shell_folder {
                     Some(_) => Refusal::new(format!("{} {problem}", quoted(value))),

@@ -75,7 +75,7 @@ impl NewFile {
         let name = quoted(&self.value);
         let file = match open_exact(&self.staged(), OFlag::O_RDONLY | OFlag::O_NONBLOCK) {
             Err(Errno::ENOENT) => {
-                return Err(format!("the tool succeeded but did not write {name}"));
+                return Err(format!("the tool succeeded, but {name} is not there"));
             }
             Ok(file) if file_type(&file)? == SFlag::S_IFREG => file,
             Ok(_) | Err(Errno::ELOOP) => {

@@ -1,6 +1,7 @@
 //! `sandboxd serve` on a socket in a test's folder.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 
@@ -31,7 +32,10 @@ impl Daemon {
         eventually("the daemon listens", || {
             let ended = daemon.child.try_wait().expect("a child");
             assert!(ended.is_none(), "sandboxd ended:\n{}", daemon.log());
-            UnixStream::connect(&daemon.socket).is_ok()
+            // The socket opens before the policy loads. A gRPC server speaks first.
+            UnixStream::connect(&daemon.socket)
+                .and_then(|mut socket| socket.read_exact(&mut [0]))
+                .is_ok()
         });
         daemon
     }

@@ -2,6 +2,7 @@
 
 mod daemon;
 mod mcp;
+pub mod probe;
 pub mod processes;
 
 use std::path::{Path, PathBuf};

@@ -32,6 +32,18 @@ pub fn name(pid: u32) -> String {
     fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default().trim_end().into()
 }
 
+/// Waits until `parent` has a descendant of this name, and returns the first.
+pub fn await_descendant(parent: u32, wanted: &str) -> u32 {
+    let mut found = None;
+    crate::eventually(&format!("{wanted} runs"), || {
+        found = descendants(parent)
+            .into_iter()
+            .find(|&pid| name(pid).starts_with(wanted) && is_alive(pid));
+        found.is_some()
+    });
+    found.expect("just seen")
+}
+
 /// A figure in KiB from `/proc/PID/FILE`, such as `VmHWM` in `status` or `Pss` in `smaps_rollup`.
 pub fn kibibytes(pid: u32, file: &str, key: &str) -> Option<u64> {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;

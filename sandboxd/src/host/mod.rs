@@ -1,5 +1,7 @@
 //! This machine, as the policy loader needs to know it.
 
+pub mod unit;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -13,8 +15,7 @@ use toolcell_policy::{Host, Need, Program, RealPath};
 
 use crate::Fault;
 use crate::programs::{self, Programs};
-
-const DROP_IN: &str = "with `systemctl edit sandboxd`; see \"Drop-ins\" in docs/operations.md";
+use unit::Unit;
 
 #[derive(Clone)]
 pub struct Machine {
@@ -45,13 +46,8 @@ impl Host for Machine {
     }
 
     fn real_path(&self, path: &Path) -> Result<RealPath, String> {
-        let real = path.canonicalize().map_err(|error| {
-            let veiled = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"].iter().any(|top| path.starts_with(top));
-            match under_systemd() && veiled {
-                true => format!("{}. The systemd unit may hide it (ProtectHome=, PrivateTmp=): open it {DROP_IN}", cause(&error)),
-                false => cause(&error),
-            }
-        })?;
+        unit::hides(path).map_or(Ok(()), Err)?;
+        let real = path.canonicalize().map_err(|error| cause(&error))?;
         Ok(RealPath { is_dir: real.is_dir(), path: real })
     }
 
@@ -59,7 +55,8 @@ impl Host for Machine {
         let daemon_path = self.env("PATH").unwrap_or_default();
         let search =
             step_path.map_or_else(|| format!("{}:{daemon_path}", programs::PATH), String::from);
-        let path = programs::find(name, &search)?;
+        let path = programs::find(name, &search)
+            .map_err(|cause| unit::hides(name.as_ref()).unwrap_or(cause))?;
         let needs = self.programs.needs(&path, step_path.unwrap_or(programs::PATH))?;
         let files = needs
             .execute
@@ -101,35 +98,27 @@ impl Host for Machine {
             Need::Unix => (AddressFamily::Unix, SockType::Stream),
         };
         let errno = socket(family, kind, SockFlag::SOCK_CLOEXEC, None).err()?;
-        Some(match under_systemd() {
-            true => format!(
-                "the systemd unit blocks the network (RestrictAddressFamilies=): open it {DROP_IN}"
-            ),
-            false => format!("the daemon itself cannot open such a socket: {}", errno.desc()),
+        Some(match Unit::own().filter(|_| errno == Errno::EAFNOSUPPORT) {
+            Some(unit) => unit.blocks("blocks the network", "the network drop-in"),
+            None => format!("the daemon itself cannot open such a socket: {}", errno.desc()),
         })
     }
 }
 
 fn write_obstacle(path: &Path) -> Option<String> {
     let existing = path.ancestors().find(|path| path.exists())?;
-    Some(match access(existing, AccessFlags::W_OK).err()? {
-        Errno::EROFS if under_systemd() => {
-            format!(
-                "the systemd unit makes it read-only: add `ReadWritePaths={}` {DROP_IN}",
-                existing.display()
-            )
+    let errno = access(existing, AccessFlags::W_OK).err()?;
+    let existing = existing.display();
+    Some(match Unit::own().filter(|_| errno == Errno::EROFS) {
+        Some(unit) => {
+            unit.blocks("makes it read-only", format_args!("`ReadWritePaths={existing}`"))
         }
-        errno => format!(
-            "the daemon's user (uid {}) cannot write to {}: {}",
+        None => format!(
+            "the daemon's user (uid {}) cannot write to {existing}: {}",
             geteuid(),
-            existing.display(),
             errno.desc()
         ),
     })
-}
-
-fn under_systemd() -> bool {
-    std::env::var_os("INVOCATION_ID").is_some()
 }
 
 /// An error's words without its "(os error 2)".
