@@ -1,13 +1,14 @@
 //! One HTTP/2 connection to the daemon.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use tokio::net::UnixStream;
 use tonic::body::Body;
 
+use super::socket::Socket;
 use crate::Error;
 
 /// How much output may wait unread: for one call, and for all calls.
@@ -29,7 +30,7 @@ impl Connection {
             .max_frame_size(MAX_FRAME)
             // Output still on its way to a cancelled call counts as such an error.
             .max_local_error_reset_streams(None)
-            .handshake(TokioIo::new(stream))
+            .handshake(TokioIo::new(Socket::new(stream)?))
             .await?;
         tokio::spawn(driver);
         Ok((Self { sender: sender.clone(), socket }, sender))

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use tokio::net::UnixStream;
 use tokio::process::Command;
 use toolcell_proto::SYSTEM_SOCKET;
 
@@ -62,7 +62,7 @@ impl Location {
 
     pub(super) async fn connect(&self) -> Result<UnixStream, String> {
         match self {
-            Self::Socket(path) => UnixStream::connect(path).await.map_err(|error| {
+            Self::Socket(path) => connect_to(path).await.map_err(|error| {
                 let advice = match error.kind() {
                     ErrorKind::PermissionDenied => {
                         "Ask its administrator for access; the system daemon serves the group \
@@ -83,9 +83,13 @@ impl Location {
     }
 }
 
+async fn connect_to(path: &Path) -> io::Result<UnixStream> {
+    tokio::net::UnixStream::connect(path).await?.into_std()
+}
+
 /// The daemon serves on its stdin and ends when that closes, so it cannot outlive this process.
 fn start_private(program: &Path, flags: &[OsString]) -> io::Result<UnixStream> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let (ours, theirs) = UnixStream::pair()?;
     let mut daemon = Command::new(program)
         .arg("private")
         .args(flags)
@@ -100,6 +104,5 @@ fn start_private(program: &Path, flags: &[OsString]) -> io::Result<UnixStream> {
             tracing::warn!("the private daemon ended ({status}); the next call starts a new one");
         }
     });
-    ours.set_nonblocking(true)?;
-    UnixStream::from_std(ours)
+    Ok(ours)
 }

@@ -3,6 +3,7 @@
 mod call;
 mod connection;
 mod location;
+mod socket;
 
 use std::error::Error as _;
 use std::fmt;
