@@ -4,6 +4,7 @@ mod audit;
 mod callers;
 mod fairness;
 mod faults;
+mod grpc;
 mod listings;
 mod operator;
 mod paths;
