@@ -5,7 +5,7 @@
 
 use sandboxd_launcher::builtin::{Hints, Input, Shape};
 
-use crate::embedded::{Builder, Keys};
+use crate::embedded::{Builder, Memo};
 use crate::filter::Need;
 use crate::input::{Reader, Source};
 
@@ -16,9 +16,9 @@ fn input(bytes: &[u8]) -> Input {
 /// Each document as compact JSON, or the error.
 pub fn read(bytes: &[u8], piece_size: usize) -> Result<Vec<String>, String> {
     let mut reader = Reader::new(Source::list(input(bytes)), None, piece_size.max(1), || {});
-    let (mut keys, mut documents) = (Keys::default(), Vec::new());
+    let (mut memo, mut documents) = (Memo::default(), Vec::new());
     loop {
-        let mut builder = Builder::new(&Need::Whole, &mut keys);
+        let mut builder = Builder::new(&Need::Whole, &mut memo);
         reader.next_document(&mut builder).map_err(|failure| failure.text)?;
         match builder.built {
             Some(value) => documents.push(value.to_json()),

@@ -9,8 +9,13 @@ mod host;
 mod input;
 mod printer;
 mod shape;
+#[cfg(test)]
+mod tests;
 
+use std::env;
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use sandboxd_launcher::builtin::{self, Builtin, Context, Hints, Input, InputFile, Jq};
 use serde_json::value::RawValue;
@@ -61,6 +66,7 @@ impl builtin::Engine for Engine {
 
 fn jq(call: Jq, cell: Context) -> Result<u8, Failure> {
     let (query, sources) = Query::settle(call)?;
+    check_time_zone(&query)?;
     match cell.host_jq {
         Some(jq) => host::run(&query, sources, jq),
         None => embedded::run(
@@ -70,6 +76,23 @@ fn jq(call: Jq, cell: Context) -> Result<u8, Failure> {
             io::stdout(),
         ),
     }
+}
+
+/// The C library takes a zone that it cannot find for UTC, and says nothing.
+fn check_time_zone(query: &Query) -> Result<(), Failure> {
+    let zone = env::var("TZ").unwrap_or_default();
+    let name = zone.trim_start_matches(':');
+    // A rule such as `JST-9` needs no file.
+    let needs_file =
+        !matches!(name, "" | "UTC" | "GMT") && !name.contains(|c: char| c.is_ascii_digit());
+    let folder = env::var_os("TZDIR").unwrap_or("/usr/share/zoneinfo".into());
+    if needs_file && query.mentions(&["localtime", "strflocaltime"]) {
+        File::open(Path::new(&folder).join(name)).map_err(|error| {
+            Failure::new(format_args!("cannot read the time zone {name}: {error}"))
+                .hint("correct TZ in the tool's `env`, or install the tzdata package")
+        })?;
+    }
+    Ok(())
 }
 
 /// A call with every option off.

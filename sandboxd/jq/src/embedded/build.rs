@@ -5,8 +5,27 @@ use std::convert::Infallible;
 use qj::io::tape::{Doc, Node, NodeKind};
 use qj::jq::value::{Array, Object, Str, Value};
 
+use super::sieve::{Over, Sieves};
 use crate::filter::Need;
 use crate::input::{Container, Piece, Visitor};
+
+/// What is kept from one document to the next.
+#[derive(Default)]
+pub struct Memo {
+    keys: Keys,
+    sieves: Sieves,
+}
+
+impl Memo {
+    pub fn new(variables: Object) -> Self {
+        Self { keys: Keys::default(), sieves: Sieves::new(variables) }
+    }
+
+    fn kept(&mut self, need: &Need, over: Over, piece: &Piece) -> Option<Vec<Node>> {
+        let Piece::Tape(parsed) = piece else { return None };
+        self.sieves.kept(need, over, &parsed.doc(), &mut self.keys)
+    }
+}
 
 /// Recent keys, so that a million records share one copy of each.
 #[derive(Default)]
@@ -30,10 +49,11 @@ impl Keys {
     }
 }
 
-/// Builds one document.
+/// Builds one document, unless the filter would reject it at once.
 pub struct Builder<'a> {
+    /// Of all the documents, as if they were an array.
     need: &'a Need,
-    keys: &'a mut Keys,
+    memo: &'a mut Memo,
     open: Vec<Open<'a>>,
     pub built: Option<Value>,
 }
@@ -45,19 +65,22 @@ struct Open<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(need: &'a Need, keys: &'a mut Keys) -> Self {
-        Self { need, keys, open: Vec::new(), built: None }
+    pub fn new(need: &'a Need, memo: &'a mut Memo) -> Self {
+        Self { need, memo, open: Vec::new(), built: None }
     }
 }
 
 impl Visitor for Builder<'_> {
     fn document(&mut self, piece: Piece<'_>) {
-        self.built = Some(build(piece, self.need, self.keys));
+        if self.memo.kept(self.need, Over::Root, &piece).is_some_and(|kept| kept.is_empty()) {
+            return;
+        }
+        self.built = Some(build(piece, self.need.of_element(), &mut self.memo.keys));
     }
 
     fn open(&mut self, key: Option<&str>, container: Container) {
         let need = match (self.open.last(), key) {
-            (None, _) => self.need,
+            (None, _) => self.need.of_element(),
             (Some(outer), Some(key)) => outer.need.of_member(key),
             (Some(outer), None) => outer.need.of_element(),
         };
@@ -70,7 +93,15 @@ impl Visitor for Builder<'_> {
 
     fn members(&mut self, piece: Piece<'_>) {
         let Some(open) = self.open.last_mut() else { return };
-        match (&mut open.value, build(piece, open.need, self.keys)) {
+        if let (Value::Array(all), Piece::Tape(parsed)) = (&mut open.value, &piece)
+            && let Some(kept) = self.memo.kept(open.need, Over::Elements, &piece)
+        {
+            for node in kept {
+                all.push(needed(&parsed.doc(), node, open.need.of_element(), &mut self.memo.keys));
+            }
+            return;
+        }
+        match (&mut open.value, build(piece, open.need, &mut self.memo.keys)) {
             (Value::Array(all), Value::Array(more)) => {
                 more.into_vec().into_iter().for_each(|item| all.push(item))
             }
@@ -105,7 +136,7 @@ fn is_whole(doc: &Doc, need: &Need) -> bool {
     matches!(if is_array { need.of_element() } else { need }, Need::Whole | Need::Unknown)
 }
 
-fn needed(doc: &Doc, node: Node, need: &Need, keys: &mut Keys) -> Value {
+pub fn needed(doc: &Doc, node: Node, need: &Need, keys: &mut Keys) -> Value {
     if matches!(need, Need::Nothing | Need::Presence) {
         return Value::Null;
     }

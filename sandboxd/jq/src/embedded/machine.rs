@@ -17,8 +17,11 @@ use crate::input::{Container, Piece, Visitor};
 use crate::printer::Printer;
 
 pub fn compile(query: &Query) -> Result<Jq, Failure> {
-    let mut args = query.variables()?;
-    if query.filter.contains("$ARGS") {
+    compile_with(&query.filter, query.variables()?)
+}
+
+pub fn compile_with(filter: &str, mut args: Object) -> Result<Jq, Failure> {
+    if filter.contains("$ARGS") {
         let mut all = Object::new();
         all.insert("positional".into(), Value::empty_array());
         all.insert("named".into(), Value::Object(args.clone()));
@@ -32,7 +35,7 @@ pub fn compile(query: &Query) -> Result<Jq, Failure> {
         home: None,
     };
     let options = CompileOptions { args, env: None, attrs };
-    let bytecode = jq_compile_args(query.filter.as_bytes(), &options)
+    let bytecode = jq_compile_args(filter.as_bytes(), &options)
         .map_err(|error| Failure { code: BAD_FILTER, text: error.render() })?;
     let mut jq = Jq::new(bytecode);
     jq.set_jq_attrs(&options.attrs);

@@ -3,6 +3,7 @@
 mod build;
 mod machine;
 mod parallel;
+mod sieve;
 
 use std::cell::RefCell;
 use std::io::Write;
@@ -12,7 +13,8 @@ use std::rc::Rc;
 use qj::jq::lang::execute::{InputSource, Jq};
 use qj::jq::value::{Array, Error, Value};
 
-pub use build::{Builder, Keys};
+pub use build::{Builder, Memo};
+pub use machine::compile;
 pub use parallel::Parallel;
 
 use crate::failure::{FILTER_FAILED, Failure, FilterErrors, say};
@@ -38,7 +40,7 @@ pub fn run<W: Write + 'static>(
     let inputs = Inputs {
         reader: Reader::new(sources, query.hints.raw_input.clone(), PIECE_SIZE, flush),
         need: query.need.clone(),
-        keys: Keys::default(),
+        memo: Memo::new(query.variables()?),
         raw: query.raw_input,
         slurp: query.slurp,
         slurped: false,
@@ -86,9 +88,9 @@ impl<W: Write + 'static> Run<'_, W> {
                     &mut self.printer.borrow_mut().buffer,
                 )?;
             }
-            let input = if shortcut.is_some() {
-                let Inputs { reader, need, keys, .. } = &mut *inputs;
-                let builder = Builder::new(need, keys);
+            let input = if !(self.query.slurp || self.query.raw_input) {
+                let Inputs { reader, need, memo, .. } = &mut *inputs;
+                let builder = Builder::new(need, memo);
                 let mut visitor =
                     AnswerOrBuild { shortcut: shortcut.as_mut(), printer: &self.printer, builder };
                 if reader.next_document(&mut visitor)? && visitor.builder.built.is_none() {
@@ -134,7 +136,7 @@ impl<W: Write + 'static> Run<'_, W> {
     }
 
     fn compile(&self) -> Result<Jq, Failure> {
-        let mut jq = machine::compile(self.query)?;
+        let mut jq = compile(self.query)?;
         jq.set_input(Some(Box::new(SharedInputs(self.inputs.clone()))));
         jq.set_debug_cb(Some(Box::new(|value| say(format!("[\"DEBUG:\",{}]\n", value.to_json())))));
         jq.set_stderr_cb(Some(Box::new(|value| match value.as_str() {
@@ -160,7 +162,7 @@ fn halt(jq: &Jq) -> u8 {
 struct Inputs {
     reader: Reader,
     need: Need,
-    keys: Keys,
+    memo: Memo,
     raw: bool,
     slurp: bool,
     slurped: bool,
@@ -190,8 +192,8 @@ impl Inputs {
         if self.raw {
             return Ok(self.reader.next_line()?.map(|line| line.text.into()));
         }
-        let mut builder = Builder::new(&self.need, &mut self.keys);
-        self.reader.next_document(&mut builder)?;
+        let mut builder = Builder::new(&self.need, &mut self.memo);
+        while builder.built.is_none() && self.reader.next_document(&mut builder)? {}
         Ok(builder.built)
     }
 

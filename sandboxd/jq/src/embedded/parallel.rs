@@ -11,10 +11,10 @@ use std::thread;
 use qj::io::simd::SimdParser;
 use sandboxd_launcher::builtin::MemoryLimit;
 
-use super::build::{Builder, Keys};
+use super::build::{Builder, Memo};
 use super::machine::{self, AnswerOrBuild, Shortcut};
 use crate::failure::Failure;
-use crate::filter::Query;
+use crate::filter::{Query, is_pure};
 use crate::input::{self, Piece, Reader, Visitor};
 use crate::printer::{Buffer, Printer};
 
@@ -26,30 +26,6 @@ const STACK: usize = 16 << 20;
 const MEMORY_PER_WORKER: u64 = 256 << 20;
 /// One thread reads for all, and cannot keep more than these busy.
 const MOST_WORKERS: usize = 8;
-
-/// Builtins whose results or effects depend on the order of the inputs or on the whole process.
-const IN_ORDER: &[&str] = &[
-    "input",
-    "inputs",
-    "input_filename",
-    "input_line_number",
-    "halt",
-    "halt_error",
-    "debug",
-    "stderr",
-    "now",
-    "localtime",
-    "strflocaltime",
-    "strftime",
-    "strptime",
-    "mktime",
-    "fromdate",
-    "fromdateiso8601",
-    "label",
-    "import",
-    "include",
-    "modulemeta",
-];
 
 pub struct Parallel {
     workers: usize,
@@ -67,7 +43,7 @@ impl Parallel {
         };
         let workers = threads.min(affordable).min(MOST_WORKERS);
         let is_independent =
-            !(query.slurp || query.raw_input || query.style.collect || query.mentions(IN_ORDER));
+            !(query.slurp || query.raw_input || query.style.collect || !is_pure(&query.filter));
         (workers > 1 && is_independent).then_some(Self { workers, resume_at: 0 })
     }
 
@@ -142,13 +118,13 @@ struct Answered {
 fn work(query: &Query, share: &[u8]) -> Option<Answered> {
     let mut jq = machine::compile(query).ok()?;
     let mut shortcut = Shortcut::of(query);
-    let (mut parser, mut keys) = (SimdParser::new(), Keys::default());
+    let (mut parser, mut memo) = (SimdParser::new(), Memo::new(query.variables().ok()?));
     let printer = RefCell::new(Printer::new(query.style, Bounded(Vec::new())));
     let (mut input, mut printed) = (0, 0);
     for end in memchr::memchr_iter(b'\n', share).chain([share.len()]) {
         let text = &share[input..];
         if !text[..end - input].iter().all(|byte| b" \t\r\n".contains(byte)) {
-            let builder = Builder::new(&query.need, &mut keys);
+            let builder = Builder::new(&query.need, &mut memo);
             let mut visitor =
                 AnswerOrBuild { shortcut: shortcut.as_mut(), printer: &printer, builder };
             let parsed = input::strict(&mut parser, text, end - input, |tape| {

@@ -14,15 +14,18 @@ const DEEPEST: usize = 400;
 
 pub struct Needs {
     pub dot: Need,
-    /// Of the values that `input` and `inputs` give.
+    /// The `select(...)` that the filter starts with.
+    pub sieve: Option<String>,
+    /// Of the values that `input` and `inputs` give, as if they were an array.
     pub inputs: Need,
 }
 
 /// `None` if the filter is nested too deeply to tell.
-pub fn needs(filter: &Node) -> Option<Needs> {
-    let mut walk = Walk::default();
-    let dot = walk.need(filter, Whole);
-    (!walk.gave_up).then_some(Needs { dot, inputs: walk.inputs })
+pub fn needs(tree: &Node, filter: &str) -> Option<Needs> {
+    let mut walk = Walk { filter, ..Walk::default() };
+    let dot = walk.need(tree, Whole);
+    let sieve = walk.leading_select(tree).map(Into::into);
+    (!walk.gave_up).then_some(Needs { dot, sieve, inputs: walk.inputs })
 }
 
 pub fn constant_key(key: &Node) -> Option<String> {
@@ -35,8 +38,11 @@ pub fn constant_key(key: &Node) -> Option<String> {
 
 #[derive(Default)]
 struct Walk<'a> {
+    filter: &'a str,
     /// The variables in scope, innermost last, with what their uses have needed so far.
     variables: Vec<(&'a str, Need)>,
+    /// How many `as` are in scope, with those that destructure.
+    bindings: usize,
     functions: Vec<Function<'a>>,
     inputs: Need,
     depth: usize,
@@ -73,7 +79,17 @@ impl<'a> Walk<'a> {
             NodeKind::Var(name) | NodeKind::VarTake(name) => self.variable(name, out),
             NodeKind::Pipe(first, second) => {
                 let between = self.need(second, out);
-                self.need(first, between)
+                match (&first.kind, self.leading_select(second)) {
+                    (NodeKind::Each { target, .. }, select) => {
+                        self.need(target, Need::each(between).sieved(select))
+                    }
+                    (NodeKind::Call { name, args, .. }, select @ Some(_))
+                        if name == "inputs" && args.is_empty() =>
+                    {
+                        self.take_inputs(Need::array(between).sieved(select))
+                    }
+                    _ => self.need(first, between),
+                }
             }
             NodeKind::Comma(..) => {
                 // A long list leans left; a loop keeps it from counting as deep.
@@ -142,6 +158,21 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// The text of the `select(...)` that a pipeline starts with, where no name can be redefined.
+    fn leading_select(&self, node: &Node) -> Option<&'a str> {
+        let first = if let NodeKind::Pipe(first, _) = &node.kind { first } else { node };
+        let is_select = matches!(&first.kind, NodeKind::Call { name, args, .. } if name == "select" && args.len() == 1);
+        let text = self.filter.get(first.loc.start as usize..first.loc.end as usize);
+        text.filter(|text| {
+            is_select && self.functions.is_empty() && (self.bindings == 0 || !text.contains('$'))
+        })
+    }
+
+    fn take_inputs(&mut self, need: Need) -> Need {
+        self.inputs = std::mem::take(&mut self.inputs).and(need);
+        Nothing
+    }
+
     fn or_identity(&mut self, node: Option<&'a Node>, out: Need) -> Need {
         match node {
             Some(node) => self.need(node, out),
@@ -203,6 +234,12 @@ impl<'a> Walk<'a> {
         patterns: &'a [Pattern],
         body: impl FnOnce(&mut Self) -> Need,
     ) -> (Need, Need) {
+        let body = |walk: &mut Self| {
+            walk.bindings += 1;
+            let need = body(walk);
+            walk.bindings -= 1;
+            need
+        };
         if let [Pattern { kind: PatternKind::Var(name), .. }] = patterns {
             self.variables.push((name, Presence));
             let need = body(self);
@@ -273,10 +310,7 @@ impl<'a> Walk<'a> {
     fn call_builtin(&mut self, name: &str, arguments: &'a [Node], out: Need) -> Need {
         let element = out.of_element().clone();
         match (name, arguments) {
-            ("input" | "inputs", []) => {
-                self.inputs = std::mem::take(&mut self.inputs).and(out.present());
-                Nothing
-            }
+            ("input" | "inputs", []) => self.take_inputs(Need::array(out)),
             (
                 "empty" | "now" | "env" | "infinite" | "nan" | "halt" | "builtins"
                 | "input_filename" | "input_line_number",
@@ -293,7 +327,9 @@ impl<'a> Walk<'a> {
             ("first" | "last", []) => Need::array(out),
             ("reverse", []) => Need::array(element),
             ("select", [test]) => out.and(self.need(test, Need::kind())),
-            ("map", [each]) => Need::each(self.need(each, element.present())),
+            ("map", [each]) => {
+                Need::each(self.need(each, element.present())).sieved(self.leading_select(each))
+            }
             ("any" | "all", [test]) => Need::each(self.need(test, Need::kind())),
             ("sort_by" | "unique_by", [key]) => Need::array(element.and(self.need(key, Whole))),
             ("group_by", [key]) => {

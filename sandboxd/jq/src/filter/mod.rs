@@ -21,10 +21,11 @@ pub struct Query {
     pub filter: String,
     vars: Option<String>,
     pub null_input: bool,
+    pub uses_inputs: bool,
     pub slurp: bool,
     pub raw_input: bool,
     pub style: Style,
-    /// What the filter needs of each document.
+    /// What the filter needs of the documents, as if they were an array.
     pub need: Need,
     pub hints: Hints,
 }
@@ -38,7 +39,7 @@ impl Query {
                 ..Failure::new("the filter holds a NUL character")
             });
         }
-        let Needs { dot, inputs } = needs_of(&call.filter);
+        let Needs { dot, sieve, inputs } = needs_of(&call.filter);
         let null_input = match call.null_input {
             _ if call.input == Input::Null => true,
             Some(chosen) => chosen,
@@ -46,13 +47,16 @@ impl Query {
             None if dot == Need::Unknown => return Err(ask_for_null_input(&call.hints)),
             None => dot == Need::Nothing,
         };
-        let reads_sources = !null_input || inputs != Need::Nothing;
-        let sources = if reads_sources { Source::list(call.input) } else { Vec::new() };
-        let need = if null_input { inputs } else { dot.and(inputs) };
+        let uses_inputs = inputs != Need::Nothing;
+        let sources =
+            if uses_inputs || !null_input { Source::list(call.input) } else { Vec::new() };
+        let need =
+            if null_input { inputs } else { Need::array(dot).sieved(sieve.as_deref()).and(inputs) };
         let query = Self {
             filter: call.filter,
             vars: call.vars,
             null_input,
+            uses_inputs,
             slurp: call.slurp && !sources.is_empty(),
             raw_input: call.raw_input,
             style: Style {
@@ -96,13 +100,22 @@ pub fn plain_tree(filter: &str) -> Option<Node> {
     }
 }
 
-fn needs_of(filter: &str) -> Needs {
-    plain_tree(filter).and_then(|tree| analysis::needs(&tree)).unwrap_or_else(|| {
+/// Whether the filter has no effects, and results that depend on its input alone.
+pub fn is_pure(filter: &str) -> bool {
+    // The C library's time functions share state, and labels are numbered across inputs.
+    const IMPURE: &str = "input inputs input_filename input_line_number halt halt_error debug stderr \
+        now localtime strflocaltime strftime strptime mktime fromdate fromdateiso8601 label \
+        $__loc__ import include modulemeta";
+    !mentions(filter, &IMPURE.split(' ').collect::<Vec<_>>())
+}
+
+pub fn needs_of(filter: &str) -> Needs {
+    plain_tree(filter).and_then(|tree| analysis::needs(&tree, filter)).unwrap_or_else(|| {
         // A filter that does not parse gets the engine's own error, not a question.
         let dot = if parse_program(filter).is_ok() { Need::Unknown } else { Need::Whole };
         let inputs =
             if mentions(filter, &["input", "inputs"]) { Need::Whole } else { Need::Nothing };
-        Needs { dot, inputs }
+        Needs { dot, sieve: None, inputs }
     })
 }
 

@@ -23,6 +23,9 @@ pub struct Parts {
     pub members: Need,
     /// Every element of an array.
     pub elements: Need,
+    /// A `select(...)` that is the first thing done with each element, and the only way to it.
+    /// The elements that it rejects can be left out.
+    pub sieve: Option<String>,
 }
 
 impl Need {
@@ -46,6 +49,20 @@ impl Need {
     /// Of a value that should be an array. An object is quoted in the error, so all of it counts.
     pub fn array(need: Self) -> Self {
         Self::parts(Vec::new(), Self::Whole, need.present())
+    }
+
+    pub fn sieved(mut self, select: Option<&str>) -> Self {
+        if let Self::Parts(parts) = &mut self {
+            parts.sieve = select.map(Into::into);
+        }
+        self
+    }
+
+    pub fn sieve(&self) -> Option<&str> {
+        match self {
+            Self::Parts(parts) => parts.sieve.as_deref(),
+            _ => None,
+        }
     }
 
     pub fn present(self) -> Self {
@@ -90,17 +107,23 @@ impl Need {
                 keys.extend(
                     right.keys.into_iter().map(|(key, need)| (key, need.and(left.members.clone()))),
                 );
+                let sieve = match (&left.elements, &right.elements) {
+                    (Self::Nothing, _) => right.sieve,
+                    (_, Self::Nothing) => left.sieve,
+                    _ => None,
+                };
                 Self::parts(
                     keys,
                     left.members.and(right.members),
                     left.elements.and(right.elements),
                 )
+                .sieved(sieve.as_deref())
             }
         }
     }
 
     fn parts(keys: Vec<(String, Self)>, members: Self, elements: Self) -> Self {
-        let need = Self::Parts(Box::new(Parts { keys, members, elements }));
+        let need = Self::Parts(Box::new(Parts { keys, members, elements, sieve: None }));
         if need.size() > Self::LARGEST { Self::Whole } else { need }
     }
 

@@ -10,22 +10,23 @@ use qj::jq::value::print::{DumpSink, write_json_string};
 use super::places::Places;
 use crate::failure::Failure;
 use crate::filter::Query;
-use crate::input::{PIECE_SIZE, Reader, Source, Visitor};
+use crate::input::{Reader, Source, Visitor};
 use crate::printer::Buffer;
 
-#[derive(Clone)]
 pub struct Feed {
     sources: Vec<Source>,
     /// Raw lines go as JSON strings, because jq 1.6 breaks characters in a long raw line.
     raw: bool,
     slurp: bool,
     raw_input_flag: Option<String>,
+    piece_size: usize,
 }
 
 impl Feed {
-    pub fn new(query: &Query, sources: Vec<Source>) -> Self {
+    pub fn new(query: &Query, sources: Vec<Source>, piece_size: usize) -> Self {
         Self {
             sources,
+            piece_size,
             raw: query.raw_input,
             slurp: query.slurp,
             raw_input_flag: query.hints.raw_input.clone(),
@@ -41,7 +42,7 @@ impl Feed {
         let buffer = Rc::new(RefCell::new(Buffer::new(out)));
         let flushed = buffer.clone();
         let flush = move || flushed.borrow_mut().flush();
-        let mut reader = Reader::new(self.sources, self.raw_input_flag, PIECE_SIZE, flush);
+        let mut reader = Reader::new(self.sources, self.raw_input_flag, self.piece_size, flush);
         let mut echo = Echo { buffer, newlines: 0, line_is_open: false };
         let note = |reader: &Reader, start| {
             let name = reader.name().unwrap_or_default().into();

@@ -17,9 +17,9 @@ use sandboxd_launcher::{HostJq, RunningJq};
 
 use crate::failure::{Failure, FilterErrors, say};
 use crate::filter::{Query, plain_tree};
-use crate::input::{Content, Source};
+use crate::input::{Content, PIECE_SIZE, Source};
 use crate::printer::Printer;
-use feed::Feed;
+pub use feed::Feed;
 use places::Places;
 
 /// jq's parser, which the feeder uses too, frees nested values by recursion.
@@ -65,7 +65,8 @@ pub fn run(query: &Query, mut sources: Vec<Source>, jq: HostJq) -> Result<u8, Fa
     if sources.is_empty() {
         drop(stdin);
     } else {
-        start_feeding(Feed::new(query, sources), stdin, promised, fed.clone()).map_err(broken)?;
+        start_feeding(Feed::new(query, sources, PIECE_SIZE), stdin, promised, fed.clone())
+            .map_err(broken)?;
     }
     let printer = Printer::new(query.style, io::stdout());
     let mut relay =
@@ -114,7 +115,7 @@ fn places_ahead(query: &Query, sources: &mut [Source]) -> Result<Places, Failure
         }
     }
     let places = Mutex::default();
-    Feed::new(query, sources.to_vec()).write_to(io::sink(), &places)?;
+    Feed::new(query, sources.to_vec(), PIECE_SIZE).write_to(io::sink(), &places)?;
     Ok(places.into_inner().expect("nothing panics with the lock"))
 }
 
@@ -207,7 +208,7 @@ impl Relay<'_> {
 
     /// jq takes the end of a failed feed for the end of the input, and would sum up what it got.
     fn is_misled(&self) -> bool {
-        (self.query.null_input || self.query.slurp) && self.fed.failure.get().is_some()
+        (self.query.uses_inputs || self.query.slurp) && self.fed.failure.get().is_some()
     }
 
     fn results(&mut self, bytes: &[u8]) -> Result<(), Failure> {

@@ -50,8 +50,7 @@ pub fn describe(call: Shape, piece_size: usize) -> Result<String, Failure> {
             values => heading += &format!(", {} at {path}", count(values, "value")),
         }
     }
-    // `.headers[].value` would show what the whole shape hides.
-    let hides = |step: &Step| matches!(step, Step::Key(key) if secrets::is_secret_key(key) || key.eq_ignore_ascii_case("value"));
+    let hides = |step: &Step| matches!(step, Step::Key(key) if secrets::may_lead_to_secret(key));
     Ok(page::write(&tally, &heading, path, call.values && !at.iter().any(hides)))
 }
 
@@ -108,7 +107,7 @@ impl Pass<'_> {
     fn note_key(&mut self, depth: usize, key: Option<&str>) {
         if self.at[depth] == Step::Each {
             let root = &mut self.tally.slots[ROOT];
-            root.is_secret = root.is_secret || key.is_some_and(secrets::is_secret_key);
+            root.is_secret = root.is_secret || key.is_some_and(secrets::may_lead_to_secret);
         }
     }
 

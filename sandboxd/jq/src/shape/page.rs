@@ -75,8 +75,8 @@ pub fn write(tally: &Tally, heading: &str, root: String, values: bool) -> String
     page.extend(shown.iter().map(|line| line.text.as_str()));
     if !left_out.is_empty() {
         page += &format!(
-            "… {} more not shown: {}\n",
-            super::count(left_out.len() as u64, "path"),
+            "… {} not shown: {}\n",
+            super::count(left_out.len() as u64, "more path"),
             some_paths(&left_out)
         );
     }

@@ -67,6 +67,11 @@ pub fn is_secret_value(value: &str) -> bool {
         || is_secret_key(assigned)
 }
 
+/// For a key on the way to `at`, whose siblings are not seen: `.headers[].value` must hide as well.
+pub fn may_lead_to_secret(key: &str) -> bool {
+    is_secret_key(key) || key.eq_ignore_ascii_case("value")
+}
+
 /// In `{"name": "Authorization", "value": "..."}` it is the sibling that names the secret.
 pub fn holds_named_value<'a>(key: &str, mut siblings: impl Iterator<Item = &'a str>) -> bool {
     key.eq_ignore_ascii_case("value")

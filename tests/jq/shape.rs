@@ -1,0 +1,165 @@
+//! `jq_shape`.
+
+use serde_json::{Value, json};
+use toolcell_harness::assert_contains;
+
+use crate::data::{document, gzip, lines};
+use crate::{Engine, Server};
+
+fn shape_with(input: &Value, mut arguments: Value) -> String {
+    arguments["json_input"] = input.to_string().into();
+    Server::start(Engine::Embedded).mcp.call("jq_shape", arguments).output().into()
+}
+
+fn shape(input: &Value) -> String {
+    shape_with(input, json!({}))
+}
+
+#[test]
+fn a_line_for_each_object_has_presence_types_and_values() {
+    let orders = json!({"orders": [
+        {"id": 1, "state": "open", "total": 9.5, "tags": ["a"], "id.orig_h": {"up": true}},
+        {"id": 2, "state": "paid", "total": null, "tags": []},
+        {"id": 30, "state": "open", "total": 20, "tags": ["a", "b"], "note": "n".repeat(90)},
+    ]});
+    let expected = format!(
+        "1 document\n\
+         . {{orders:arr[3] of obj}}\n\
+         .orders[] {{id:int 1..30, state:str =\"open\"|\"paid\", total:(2×num 9.5..20 | 1×null), \
+         tags:arr[0..2] of str =\"a\"|\"b\", \"id.orig_h\"?1/3:obj, note?1/3:str \"{}\"… longest 90}}\n\
+         .orders[].\"id.orig_h\" {{up:bool =true}}\n",
+        "n".repeat(40)
+    );
+    assert_eq!(shape(&orders), expected);
+}
+
+#[test]
+fn every_printed_path_works_as_a_filter_and_as_at() {
+    let input =
+        json!([{"a b": {"end": [{"1st": {"é\"\\(": {"x": 1}}}]}, "": {"y": 2}}]).to_string();
+    let mut server = Server::start(Engine::Embedded);
+    let shape = server.mcp.call("jq_shape", json!({"json_input": input})).output().to_string();
+    let paths: Vec<_> = shape.lines().filter_map(|line| Some(line.split_once(" {")?.0)).collect();
+    assert_eq!(paths.len(), 6, "{shape}");
+    for path in paths {
+        assert_eq!(
+            server.on_text(&format!("{path} | type"), &input).output(),
+            "\"object\"\n",
+            "{path}"
+        );
+        let zoomed = server.mcp.call("jq_shape", json!({"json_input": input, "at": path}));
+        assert_contains(zoomed.output(), &format!("1 value at {path}\n{path} {{"));
+    }
+}
+
+#[test]
+fn every_document_of_every_file_is_counted() {
+    let mut server = Server::start(Engine::Embedded);
+    server.write("a.jsonl", lines(5000) + r#"{"id":"last","rare":1}"#);
+    server.write("b.jsonl.gz", gzip(lines(10)));
+    let reply = server.mcp.call("jq_shape", json!({"files": ["*"]}));
+    for part in
+        ["5011 documents in 2 files", "id:(5010×int 0..4999 | 1×str =\"last\")", "rare?1/5011"]
+    {
+        assert_contains(reply.output(), part);
+    }
+    server.write("c.jsonl", "{}\n{]\n");
+    assert_contains(
+        &server.mcp.call("jq_shape", json!({"files": ["*"]})).error(),
+        "c.jsonl is not valid JSON",
+    );
+}
+
+#[test]
+fn at_zooms_into_a_large_document() {
+    let mut server = Server::start(Engine::Embedded);
+    server.write("big.json", document(5000));
+    let mut at = |path| server.mcp.call("jq_shape", json!({"files": "big.json", "at": path}));
+    assert_contains(
+        at(".items[].owner").output(),
+        "5000 values at .items[].owner\n.items[].owner {name:str",
+    );
+    assert_contains(at(".items[4321].id").output(), ".items[4321].id int =4321");
+    assert_contains(at(".items").output(), ".items arr[5000] of obj");
+    assert_contains(&at(".item").error(), "nothing at .item");
+    assert_contains(&at("{(.items[0].city): 1}").error(), "at is not a path");
+}
+
+#[test]
+fn maps_and_recursion_are_folded_and_records_are_not() {
+    fn tree(depth: u32) -> Value {
+        let below = if depth == 0 { Value::Null } else { tree(depth - 1) };
+        json!({"depth": depth, "left": below, "right": below})
+    }
+    let packages =
+        ["ant", "bee", "cat", "dog", "eel", "fox"].map(|name| (name, json!({"version": "1"})));
+    let text = shape(&json!({
+        "packages": Value::from_iter(packages),
+        "days": {"2024-01-01": 3, "2024-01-02": 4},
+        "box": {"x1": 1, "y1": 2, "x2": 3, "y2": 4},
+        "tree": tree(11),
+    }));
+    for part in [
+        "packages:map[6 keys like \"ant\"] of obj",
+        "\n.packages[] {version:str =\"1\"}",
+        "days:map[2 keys like \"2024-01-01\"] of int 3..4",
+        "\n.box {x1:int =1,",
+        "\n.tree {depth:int 0..11, left:(2048×null | 2047×obj)",
+        "\n.tree.left recursive: same as .tree",
+    ] {
+        assert_contains(&text, part);
+    }
+}
+
+#[test]
+fn a_wide_input_is_cut_to_size_with_all_sibling_names() {
+    let leaves =
+        |section| (0..25).map(move |field| (format!("s{section}_leaf_{field}"), json!(field)));
+    let section = |index| Value::from_iter(leaves(index));
+    let input =
+        Value::from_iter((0..100).map(|index| (format!("section_{index}"), section(index))));
+    let text = shape(&input);
+    assert!(text.len() < 4300, "{} bytes", text.len());
+    (0..100).for_each(|index| assert_contains(&text, &format!("section_{index}")));
+    assert_contains(&text, "more paths not shown");
+    assert_contains(&text, "set `at`");
+    assert_contains(&shape_with(&input, json!({"at": ".section_98"})), "s98_leaf_24:int =24");
+}
+
+#[test]
+fn secrets_have_no_example_values() {
+    let input = json!({
+        "author": "shown",
+        "password": "hidden", "apiKey": "hidden", "credentials": {"user": "hidden", "pin": 7777},
+        "headers": [{"name": "Authorization", "value": "hidden"}],
+        "url": "https://example.com/?token=hidden", "database": "postgres://user:hidden@host/db",
+        "env": Value::from_iter((0..100).map(|index| (format!("V{index}"), "x")).chain([("A_TOKEN".into(), "hidden")])),
+    });
+    assert_contains(&shape(&input), "author:str =\"shown\"");
+    for at in [".", ".credentials", ".headers[].value", ".headers[][]", ".env", ".env[]", ".[]"] {
+        let text = shape_with(&input, json!({"at": at}));
+        assert!(!text.contains("hidden") && !text.contains("7777"), "at {at}: {text}");
+    }
+}
+
+#[test]
+fn without_values_only_the_structure_is_shown() {
+    let input =
+        json!({"name": "Ada", "born": 1815, "by_day": {"2024-01-01": true, "2024-01-02": true}});
+    let expected = "1 document\n. {name:str longest 3, born:int, by_day:map[2] of bool}\n";
+    assert_eq!(shape_with(&input, json!({"values": false})), expected);
+}
+
+/// The document is larger than the limit, and so are its keys alone, or its values.
+#[test]
+fn memory_does_not_grow_with_distinct_keys_or_values() {
+    let mut server =
+        Server::with_policy(Engine::Embedded, "[limits]\nmemory = \"16MiB\"\ntimeout = \"300s\"");
+    let members: Vec<_> = (0..120_000)
+        .map(|index| format!(r#""name {index:x>150}":{{"text":"{index:y>150}"}}"#))
+        .collect();
+    server.write("map.json", format!("{{{}}}", members.join(",")));
+    let reply = server.mcp.call("jq_shape", json!({"files": "map.json"}));
+    assert_contains(reply.output(), ". map[120000 keys like");
+    assert_contains(reply.output(), "100+ distinct longest 150");
+}
