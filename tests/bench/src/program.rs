@@ -29,7 +29,7 @@ pub fn command(program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
 impl Program {
     pub fn new(program: impl AsRef<OsStr>, arguments: &[&str]) -> Self {
         let mut command = command(located(program.as_ref()), arguments);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::inherit());
         Self { command, input: String::new() }
     }
 
@@ -82,7 +82,6 @@ fn located(program: &OsStr) -> std::path::PathBuf {
 
 fn answer(output: Output, started: Instant) -> Result<Answer> {
     let seconds = started.elapsed().as_secs_f64();
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{}: {stderr:.600}", output.status);
+    ensure!(output.status.success(), "it ended with {}", output.status);
     Ok(Answer { text: String::from_utf8(output.stdout)?, seconds })
 }
