@@ -5,10 +5,10 @@ use std::process::Stdio;
 use std::thread;
 
 use serde_json::{Value, json};
-use toolcell_harness::{Daemon, Folder, assert_contains, eventually};
+use toolcell_harness::{Daemon, Folder, Mcp, assert_contains, eventually};
 
 use crate::web::request;
-use crate::{POLICY, hello, jq, peak_mebibytes};
+use crate::{POLICY, hello, jq, modern, peak_mebibytes};
 
 const LIMIT: usize = 16 << 20;
 
@@ -75,8 +75,7 @@ fn arguments_that_only_jq_can_read_reach_it() {
 #[test]
 fn a_stray_response_before_the_handshake_is_ignored() {
     let folder = Folder::new();
-    let mut mcp =
-        toolcell_harness::Mcp::spawn(&mut folder.command("toolcell", &["serve", "--root", "."]));
+    let mut mcp = Mcp::spawn(&mut folder.command("toolcell", &["serve", "--root", "."]));
     mcp.send_line(r#"{"jsonrpc":"2.0","id":1,"result":{}}"#);
     assert_eq!(mcp.result("initialize", hello("2025-11-25"))["serverInfo"]["name"], "toolcell");
 }
@@ -99,7 +98,7 @@ fn a_request_at_the_size_limit_runs_and_larger_ones_are_refused_in_bounded_memor
 }
 
 #[test]
-fn a_client_that_stops_reading_is_held_back_and_loses_nothing() {
+fn a_client_that_stops_reading_holds_its_calls_back_until_it_reads_again() {
     const CALLS: u64 = 200;
     let folder = Folder::new();
     let daemon = Daemon::start(
@@ -129,9 +128,9 @@ fn a_client_that_stops_reading_is_held_back_and_loses_nothing() {
 
     // Reading it all would take long; that the calls move again shows in a tenth.
     let answers = BufReader::new(server.stdout.take().unwrap()).lines().skip(1);
-    for answer in answers.take(CALLS as usize / 10) {
-        assert_eq!(answer.unwrap().split('"').map(str::len).max(), Some(1_500_000));
-    }
+    let longest_string = |answer: String| answer.split('"').map(str::len).max().unwrap();
+    let sizes: Vec<_> = answers.take(20).map(Result::unwrap).map(longest_string).collect();
+    assert_eq!(sizes, [1_500_000; 20]);
     server.wait().unwrap();
 }
 
@@ -152,4 +151,31 @@ fn a_log_that_nobody_reads_stops_nothing() {
     }
     drop(stdin);
     assert!(server.wait().unwrap().success());
+}
+
+#[test]
+fn more_calls_than_may_be_in_flight_each_get_their_own_answer_or_hear_busy() {
+    let folder = Folder::new();
+    let mut mcp = folder.serve_policy(POLICY);
+    let ids: Vec<_> = (0..700).map(|n| mcp.start_call("jq_filter", jq(&n.to_string()))).collect();
+    for (number, id) in ids.into_iter().enumerate() {
+        match mcp.finish_call(id) {
+            busy if busy.is_error() && number >= 256 => assert_contains(&busy.error(), "busy"),
+            reply => assert_eq!(reply.output(), format!("{number}\n")),
+        }
+    }
+}
+
+#[test]
+fn subscriptions_are_bounded_and_hold_up_no_call() {
+    let folder = Folder::new();
+    let mut mcp = Mcp::spawn(&mut folder.command("toolcell", &["serve", "--root", "."]));
+    let wanted = modern(json!({"notifications": {"toolsListChanged": true}}));
+    for _ in 0..256 {
+        mcp.send("subscriptions/listen", &wanted);
+        mcp.await_notification("notifications/subscriptions/acknowledged");
+    }
+    assert_contains(&mcp.request("subscriptions/listen", wanted)["error"].to_string(), "too many");
+    let call = modern(json!({"name": "jq_filter", "arguments": jq("1")}));
+    assert_eq!(mcp.result("tools/call", call)["content"][0]["text"], "1\n");
 }

@@ -70,3 +70,23 @@ fn a_bad_policy_is_explained_everywhere() {
         assert_contains(&folder.run("toolcell", &arguments).failure(), "timout");
     }
 }
+
+#[test]
+fn a_daemon_that_is_stopping_finishes_its_call_while_new_calls_go_to_its_successor() {
+    let folder = Folder::new();
+    let old = Daemon::start(&folder, POLICY);
+    let mut mcp = folder.serve(&["--socket", &old.socket]);
+    let id = mcp.start_call("wait", "{}");
+    let tool = await_process(old.child.id(), "sleep");
+    // As with a socket that systemd holds, the same path now leads to another daemon.
+    let elsewhere = Folder::new();
+    let new = Daemon::start(&elsewhere, POLICY);
+    std::fs::rename(&new.socket, &old.socket).unwrap();
+    old.signal(Signal::SIGTERM);
+
+    mcp.await_notification("notifications/tools/list_changed");
+    assert_eq!(mcp.call("jq_filter", jq("1")).output(), "1\n");
+    assert_contains(&new.log(), "jq_filter");
+    processes::signal(tool, Signal::SIGTERM);
+    assert_contains(&mcp.finish_call(id).error(), "SIGTERM");
+}

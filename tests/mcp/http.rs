@@ -1,8 +1,10 @@
 //! Streamable HTTP and HTTP+SSE.
 
+use std::io::{Read, Write};
+
 use nix::sys::signal::Signal;
 use serde_json::json;
-use toolcell_harness::{Daemon, Folder, assert_contains};
+use toolcell_harness::{Daemon, Folder, assert_contains, eventually};
 
 use crate::bad_requests::call_of_size;
 use crate::web::{Web, notification, request};
@@ -175,8 +177,6 @@ fn too_many_sessions_push_out_the_one_idle_longest() {
 #[test]
 #[ignore = "needs half a minute"]
 fn idle_connections_and_unfinished_requests_are_closed() {
-    use std::io::{Read, Write};
-
     let folder = Folder::new();
     let web = serve(&folder);
     let head = format!("Host: localhost\r\nAuthorization: Bearer {}\r\n", crate::web::TOKEN);
@@ -197,4 +197,18 @@ fn idle_connections_and_unfinished_requests_are_closed() {
         connection.read_to_string(&mut answer).expect("a closed connection");
         assert_contains(&answer, status);
     }
+}
+
+#[test]
+#[ignore = "needs half a minute"]
+fn a_connection_that_leaves_its_reply_unread_is_closed() {
+    let folder = Folder::new();
+    let policy = folder.write_policy("[bundles.jq]\n[limits]\nreply = '16MiB'");
+    let web = Web::start(&folder, &["--policy", &policy]);
+    let call = json!({"name": "jq_filter", "arguments": jq(r#""x" * 16000000"#)});
+    let unread = web.modern("tools/call", call).head();
+    assert_eq!(unread.status, 200);
+    let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", web.child.id())).unwrap().count();
+    let while_open = descriptors();
+    eventually("the server gives up", || descriptors() < while_open);
 }

@@ -94,6 +94,11 @@ impl Daemon {
         }
     }
 
+    /// Leaves a daemon that is stopping to finish its calls. New requests connect again.
+    pub async fn retire_connection(&self) {
+        *self.0.connection.lock().await = None;
+    }
+
     pub async fn describe(&self) -> Result<Catalog, Fault> {
         Ok(self.client().describe(DescribeRequest {}).await?.into_inner())
     }

@@ -96,7 +96,7 @@ impl Follower {
                 }
             };
             let fault = match self.watch(kind, began).await {
-                Ok(()) => "sandboxd has stopped".into(),
+                Ok(()) => "sandboxd is stopping".into(),
                 Err(fault) => fault.message,
             };
             ready = None;
@@ -117,6 +117,9 @@ impl Follower {
                 changed if changed == kind => self.announce(kind),
                 _ => {}
             }
+        }
+        if kind == Kind::Policy {
+            self.daemon.retire_connection().await;
         }
         Ok(())
     }
