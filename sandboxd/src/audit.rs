@@ -98,7 +98,7 @@ impl Audit {
         let line = || {
             let time = format!("{:.6}", jiff::Timestamp::now());
             let record = Record { audit: FORMAT_VERSION, time, subject, event };
-            printable(&json!(record)) + "\n"
+            printable(&record) + "\n"
         };
         match (file, self) {
             (_, Self::Never) | (None, Self::Nowhere) => Ok(()),
@@ -133,9 +133,10 @@ pub fn bounded(mut arguments: Value) -> Value {
 }
 
 /// JSON in printable ASCII, so that no caller's text can end a line or steer a terminal.
-fn printable(value: &Value) -> String {
-    let mut text = String::new();
-    for unit in value.to_string().encode_utf16() {
+fn printable(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value).expect("every key is a string");
+    let mut text = String::with_capacity(json.len() + 1);
+    for unit in json.encode_utf16() {
         match u8::try_from(unit) {
             Ok(byte @ b' '..=b'~') => text.push(byte.into()),
             _ => write!(text, "\\u{unit:04x}").expect("writing to a string"),

@@ -126,9 +126,10 @@ fn no_socket_can_be_used() {
     ] {
         assert_denied(&mut mcp, &words, "EPERM");
     }
-    for operation in ["datagram-pair", "mptcp", "netlink", "vsock", "packet"] {
-        assert_denied(&mut mcp, &[operation], "ENOSYS");
+    for operation in ["mptcp", "netlink", "vsock"] {
+        assert_denied(&mut mcp, &[operation], "EPERM");
     }
+    assert_denied(&mut mcp, &["datagram-pair"], "ENOSYS");
     assert_eq!(probe::confined(&mut mcp, &["stream-pair"]), "ok");
 }
 

@@ -161,6 +161,9 @@ fn tcp_opens_connections_and_no_way_around_its_list() {
         (&["tcp", &port], "ok"),
         (&["fast-open", &port], "ENOSYS"),
         (&["mptcp"], "ENOSYS"),
+        (&["netlink"], "ENOSYS"),
+        (&["vsock"], "ENOSYS"),
+        (&["packet"], "ENOSYS"),
         (&["listen", "0"], "ENOSYS"),
         (&["read", "/etc/hosts"], if fs::exists("/etc/hosts").unwrap() { "ok" } else { "ENOENT" }),
     ];

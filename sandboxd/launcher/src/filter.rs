@@ -7,18 +7,23 @@ use std::collections::BTreeMap;
 use std::io;
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule,
 };
 
 use crate::During;
 use crate::message::{Kind, Profile};
-use crate::syscalls::{self, Check, Need, Row};
+use crate::syscalls::{Check, Need, Row, TABLE};
+
+/// For each system call, the sets of conditions of which one must hold.
+type Alternatives = BTreeMap<i64, Vec<Vec<SeccompCondition>>>;
 
 /// Refuses all that the table does not list. ENOSYS makes programs fall back, as they do on an
 /// older kernel: from `clone3` to `clone`, from `openat2` to `openat`, from io_uring to threads.
 pub(crate) fn allow_only_listed() -> io::Result<()> {
-    load(syscalls::TABLE.iter(), SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS as u32))
+    // This filter serves every cell, so it cannot name a cell's pid.
+    let listed = collect(TABLE.iter(), None);
+    load(listed, SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS as u32))
 }
 
 pub(crate) fn withhold_ungranted(profile: Profile) -> io::Result<()> {
@@ -46,54 +51,68 @@ pub(crate) fn withhold_children() -> io::Result<()> {
 }
 
 fn withhold(withheld: impl Fn(Need) -> bool) -> io::Result<()> {
-    let rows = syscalls::TABLE.iter().filter(|row| withheld(row.need));
-    load(rows, SeccompAction::Errno(libc::EPERM as u32), SeccompAction::Allow)
-}
-
-fn load<'a>(
-    rows: impl Iterator<Item = &'a Row>,
-    listed: SeccompAction,
-    other: SeccompAction,
-) -> io::Result<()> {
-    let program = compile(rows, listed, other).during("compile the seccomp filter")?;
-    seccompiler::apply_filter(&program)
-        .during("load a seccomp filter (the kernel needs CONFIG_SECCOMP_FILTER=y, and a container or unit must allow the seccomp call)")
-}
-
-fn compile<'a>(
-    rows: impl Iterator<Item = &'a Row>,
-    listed: SeccompAction,
-    other: SeccompAction,
-) -> Result<BpfProgram, seccompiler::BackendError> {
-    // The allow-list is made in the launcher and serves every cell, so it cannot name a cell's pid.
-    let own_pid = (listed != SeccompAction::Allow).then(std::process::id);
-    let mut alternatives: BTreeMap<i64, Vec<Vec<SeccompCondition>>> = BTreeMap::new();
-    for row in rows {
-        for conditions in expand(row.checks, own_pid)? {
-            for &call in row.calls {
-                alternatives.entry(call).or_default().push(conditions.clone());
+    let rows = TABLE.iter().filter(|row| withheld(row.need));
+    let listed = collect(rows, Some(std::process::id())).map(|mut listed| {
+        // A call that keeps no use at all is refused whatever its arguments, which is shorter.
+        let keeps_a_use =
+            |row: &&Row| !withheld(row.need) || matches!(row.checks, [Check::NotOwnPid(_)]);
+        for (call, alternatives) in &mut listed {
+            if !TABLE.iter().filter(keeps_a_use).any(|row| row.calls.contains(call)) {
+                *alternatives = vec![Vec::new()];
             }
         }
-    }
-    let mut rules = BTreeMap::new();
-    for (call, mut alternatives) in alternatives {
-        // To seccompiler, no rules at all means any arguments.
-        if alternatives.iter().any(Vec::is_empty) {
-            alternatives.clear();
+        listed
+    });
+    load(listed, SeccompAction::Errno(libc::EPERM as u32), SeccompAction::Allow)
+}
+
+fn load(
+    listed: Result<Alternatives, BackendError>,
+    action: SeccompAction,
+    otherwise: SeccompAction,
+) -> io::Result<()> {
+    let compile = || {
+        let mut rules = BTreeMap::new();
+        for (call, mut alternatives) in listed? {
+            // To seccompiler, no rules at all means any arguments.
+            if alternatives.iter().any(Vec::is_empty) {
+                alternatives.clear();
+            }
+            rules.insert(
+                call,
+                alternatives.into_iter().map(SeccompRule::new).collect::<Result<_, _>>()?,
+            );
         }
-        rules.insert(
-            call,
-            alternatives.into_iter().map(SeccompRule::new).collect::<Result<_, _>>()?,
-        );
+        BpfProgram::try_from(SeccompFilter::new(
+            rules,
+            otherwise,
+            action,
+            std::env::consts::ARCH.try_into()?,
+        )?)
+    };
+    seccompiler::apply_filter(&compile().during("compile the seccomp filter")?).during(
+        "load a seccomp filter (the kernel needs CONFIG_SECCOMP_FILTER=y, and a container or unit \
+         must allow the seccomp call)",
+    )
+}
+
+fn collect<'a>(
+    rows: impl Iterator<Item = &'a Row>,
+    own_pid: Option<u32>,
+) -> Result<Alternatives, BackendError> {
+    let mut listed = Alternatives::new();
+    for row in rows {
+        let ways = expand(row.checks, own_pid)?;
+        row.calls.iter().for_each(|&call| listed.entry(call).or_default().extend_from_slice(&ways));
     }
-    SeccompFilter::new(rules, other, listed, std::env::consts::ARCH.try_into()?)?.try_into()
+    Ok(listed)
 }
 
 /// Every way to pass all of `checks`, each as conditions that must hold together.
 fn expand(
     checks: &[Check],
     own_pid: Option<u32>,
-) -> Result<Vec<Vec<SeccompCondition>>, seccompiler::BackendError> {
+) -> Result<Vec<Vec<SeccompCondition>>, BackendError> {
     // Each argument that the table checks is an int, or has no valid bits above the low 32.
     let condition = |index, op, value: i32| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, u64::from(value as u32))

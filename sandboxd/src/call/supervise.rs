@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use nix::sys::signal::Signal;
@@ -193,7 +193,11 @@ async fn start(crew: &Crew, launch: &Launch, ends: Vec<[OwnedFd; 3]>) -> Result<
         let descriptors: Vec<_> =
             stage.extra.iter().chain(&ends).chain([&stage.ruleset]).map(AsFd::as_fd).collect();
         let job = stage.job.framed().during("encode the job")?;
-        cell.start(&job, &descriptors).await.during("hand the job to its cell")?;
+        match cell.start(&job, &descriptors).await {
+            // The cell has died, and its ending will say of what.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            sent => sent.during("hand the job to its cell")?,
+        }
     }
     Ok(())
 }
@@ -278,21 +282,31 @@ async fn outlasts_reader(pipe: OwnedFd, reader: &Cell) -> bool {
     !matches!(rest, Ok(Ok(length)) if length < most)
 }
 
-async fn next_chunk(pipe: &mut pipe::Receiver) -> Result<Option<Bytes>, Fault> {
-    // Most pipes stay empty, so no buffer is made until there is something to read.
-    pipe.readable().await.during("wait for the tool's output")?;
-    let mut chunk = BytesMut::with_capacity(MAX_CHUNK_BYTES);
-    let length = pipe.read_buf(&mut chunk).await.during("read the tool's output")?;
-    Ok((length > 0).then(|| chunk.freeze()))
+async fn next_chunk(pipe: &pipe::Receiver) -> Result<Option<Bytes>, Fault> {
+    // Most chunks are small, and one that waits for a slow reader should hold no more than itself.
+    let read = || {
+        let mut buffer = [0; MAX_CHUNK_BYTES];
+        pipe.try_read(&mut buffer).map(|length| Bytes::copy_from_slice(&buffer[..length]))
+    };
+    loop {
+        match pipe.readable().await.and_then(|()| read()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            chunk => {
+                return chunk
+                    .map(|chunk| (!chunk.is_empty()).then_some(chunk))
+                    .during("read the tool's output");
+            }
+        }
+    }
 }
 
 async fn pass_stdout(
-    mut pipe: pipe::Receiver,
+    pipe: pipe::Receiver,
     output: &Output,
     limit: Option<u64>,
     total: &mut u64,
 ) -> Result<(), Verdict> {
-    while let Some(chunk) = next_chunk(&mut pipe).await? {
+    while let Some(chunk) = next_chunk(&pipe).await? {
         let allowed = chunk.len().min(limit.map_or(usize::MAX, |limit| (limit - *total) as usize));
         *total += allowed as u64;
         output.send(Event::Stdout(chunk.slice(..allowed))).await;
@@ -312,8 +326,8 @@ struct Stderr {
 }
 
 impl Stderr {
-    async fn pass(&mut self, mut pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
-        while let Some(chunk) = next_chunk(&mut pipe).await? {
+    async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
+        while let Some(chunk) = next_chunk(&pipe).await? {
             self.total += chunk.len();
             self.end.extend(&chunk);
             self.end.drain(..self.end.len().saturating_sub(STDERR_KEPT_BYTES));
