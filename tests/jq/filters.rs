@@ -180,7 +180,10 @@ fn a_wrong_path_points_to_the_shape_tool(engine: Engine) {
 fn halt_error_fails_with_its_message(engine: Engine) {
     let mut server = Server::start(engine);
     assert_contains(&server.on_text("halt_error", r#"{"no":"good"}"#).error(), r#"{"no":"good"}"#);
-    assert_eq!(server.on_text("., halt, 2", "1").output(), "1\n");
+    assert_eq!(server.on_text("., halt, 2", "1 3").output(), "1\n");
+    let error =
+        server.on_text("if . == \"stop\" then halt_error else . * 11 end", "1 \"stop\" 7").error();
+    assert!(error.contains("stop") && error.contains("11") && !error.contains("77"), "{error}");
 }
 
 fn vars_are_values_and_never_code(engine: Engine) {

@@ -27,6 +27,13 @@ const FEEDER_STACK: usize = 8 << 20;
 /// A line of stderr that grows past this is passed on unfinished.
 const LONGEST_HELD: usize = 1 << 20;
 
+/// After a halt, jq 1.6 goes on to the next input and forgets the exit code, unless no input is left.
+/// It is told from later versions by the lack of `pick`.
+const FINAL_HALT: &str = "def __drain: if any(builtins[]; . == \"pick/1\") then empty else inputs | empty end; \
+    def __halt: halt; def __halt($code): halt_error($code); \
+    def halt: __drain, __halt; def halt_error($code): __drain, __halt($code); \
+    def halt_error: halt_error(5); ";
+
 /// What the feeder tells the main thread.
 #[derive(Default)]
 struct Fed {
@@ -48,11 +55,15 @@ pub fn version(jq: HostJq) -> Result<u8, Failure> {
 /// Returns the exit code.
 pub fn run(query: &Query, mut sources: Vec<Source>, jq: HostJq) -> Result<u8, Failure> {
     let mut arguments = flags(query, sources.iter().any(|source| source.content.is_live()))?;
-    let wants_places = !sources.is_empty()
-        && query.mentions(&["input_filename", "input_line_number"])
-        && plain_tree(&query.filter).is_some();
+    let has_sources = !sources.is_empty();
+    let redefines =
+        |names| has_sources && query.mentions(names) && plain_tree(&query.filter).is_some();
+    let wants_places = redefines(&["input_filename", "input_line_number"]);
     let promised = wants_places.then(|| places_ahead(query, &mut sources)).transpose()?;
     let (mut prefix, tables) = promised.as_ref().map(Places::definitions).unwrap_or_default();
+    if redefines(&["halt", "halt_error"]) {
+        prefix += FINAL_HALT;
+    }
     // `--` does not keep jq 1.6 from taking a filter for an option. A space does.
     if query.filter.starts_with('-') {
         prefix.push(' ');

@@ -5,7 +5,17 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 /// Innocent words win over the secret words inside them, by being longer.
-const INNOCENT: &[&str] = &["author", "keyword"];
+const INNOCENT: &[&str] = &[
+    "author",
+    "bypass",
+    "classname",
+    "footprint",
+    "keyboard",
+    "keyword",
+    "monkey",
+    "passed",
+    "passenger",
+];
 const SECRET: &[&str] = &[
     "auth",
     "authoriz",
