@@ -3,7 +3,7 @@
 use serde_json::json;
 use toolcell_harness::assert_contains;
 
-use crate::data::{document, gzip, lines, utf16};
+use crate::data::{document, gzip, lines, utf16, zstd};
 use crate::{Engine, Server, on_every_engine};
 
 on_every_engine!(
@@ -92,7 +92,7 @@ fn every_saved_form_reads_as_the_clean_one(engine: Engine) {
     let mut server = Server::start(engine);
     let clean = "{\n  \"name\": \"Zoë 🦀 // kept,]\",\n  \"list\": [1, 2]\n}\n";
     let commented = "// head\n{ /* \"a\": [ */\n  \"name\": \"Zoë 🦀 // kept,]\", // tail\n  \"list\": [1, 2,],\n}\n/* foot */";
-    let forms: [(&str, Vec<u8>); 10] = [
+    let forms: [(&str, Vec<u8>); 11] = [
         ("bom.json", format!("\u{feff}{clean}").into()),
         ("le.json", utf16(clean, u16::to_le_bytes)),
         ("be.json", utf16(clean, u16::to_be_bytes)),
@@ -101,6 +101,7 @@ fn every_saved_form_reads_as_the_clean_one(engine: Engine) {
         ("packed.json.gz", gzip(clean)),
         ("joined.gz", [gzip(&clean[..9]), gzip(&clean[9..])].concat()),
         ("packed-le.gz", gzip(utf16(commented, u16::to_le_bytes))),
+        ("packed.json.zst", zstd(clean)),
         ("UPPER.JSON", clean.into()),
         ("tsconfig.json", commented.into()),
     ];

@@ -68,6 +68,8 @@ fn every_document_of_every_file_is_counted() {
         &server.mcp.call("jq_shape", json!({"files": ["*"]})).error(),
         "c.jsonl is not valid JSON",
     );
+    server.write("app.log", "{}\nStarting\n");
+    assert_contains(&server.mcp.call("jq_shape", json!({"files": "app.log"})).error(), "raw_input");
 }
 
 #[test]

@@ -112,9 +112,11 @@ pub fn is_pure(filter: &str) -> bool {
 pub fn needs_of(filter: &str) -> Needs {
     plain_tree(filter).and_then(|tree| analysis::needs(&tree, filter)).unwrap_or_else(|| {
         // A filter that does not parse gets the engine's own error, not a question.
-        let dot = if parse_program(filter).is_ok() { Need::Unknown } else { Need::Whole };
-        let inputs =
-            if mentions(filter, &["input", "inputs"]) { Need::Whole } else { Need::Nothing };
+        let names_inputs = mentions(filter, &["input", "inputs"]);
+        let dot =
+            if names_inputs && parse_program(filter).is_ok() { Need::Unknown } else { Need::Whole };
+        let may_take_inputs = names_inputs || mentions(filter, &["import", "include"]);
+        let inputs = if may_take_inputs { Need::Whole } else { Need::Nothing };
         Needs { dot, sieve: None, inputs }
     })
 }

@@ -81,7 +81,7 @@ pub fn run(query: &Query, mut sources: Vec<Source>, jq: HostJq) -> Result<u8, Fa
     }
     let printer = Printer::new(query.style, io::stdout());
     let mut relay =
-        Relay { query, fed: &fed, prefix: prefix.trim(), printer, errors: FilterErrors::default() };
+        Relay { query, fed: &fed, prefix: &prefix, printer, errors: FilterErrors::default() };
     relay.until_closed([stdout, stderr])?;
     relay.printer.finish()?;
     let code = relay.errors.conclude(process.wait().map_err(broken)?, &query.hints);
@@ -237,6 +237,14 @@ impl Relay<'_> {
         Ok(())
     }
 
+    /// A compile error quotes the filter, and pads a line of spaces to point into it.
+    fn without_prefix(&self, line: &str) -> String {
+        if self.prefix.len() <= 1 {
+            return line.into();
+        }
+        line.replacen(self.prefix, "", 1).replacen(&" ".repeat(self.prefix.len()), "", 1)
+    }
+
     fn messages(&mut self, bytes: &[u8]) {
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             let line = String::from_utf8_lossy(line);
@@ -246,11 +254,7 @@ impl Relay<'_> {
                 continue;
             }
             if is_debug || !line.contains("jq: error (at ") {
-                say(if self.prefix.is_empty() {
-                    line.into_owned()
-                } else {
-                    line.replace(self.prefix, "")
-                });
+                say(self.without_prefix(&line));
             } else if !self.is_misled() {
                 let places = self.fed.places.lock().expect("nothing panics with the lock");
                 self.errors.report(places.translate(&line).as_deref().unwrap_or(&line));

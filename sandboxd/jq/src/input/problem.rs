@@ -81,7 +81,10 @@ fn advice(cause: &str, around: &Surroundings) -> Option<String> {
         [b'[', next, ..] => !next.is_ascii_alphanumeric(),
         _ => false,
     };
-    let flag = raw_input.filter(|_| earlier_documents > 0 || !is_structured)?;
+    if earlier_documents == 0 && is_structured {
+        return None;
+    }
+    let flag = raw_input.unwrap_or("a filter with raw_input");
     Some(format!(
         "if this is a log in which some lines are not JSON, use {flag} to get each line as a string; \
          `fromjson?` then keeps the JSON ones"
