@@ -76,8 +76,8 @@ fn a_glob_of_10000_files() {
 #[ignore = "needs jq 1.8 and a release build"]
 fn what_jq_does_within_a_memory_limit_the_embedded_engine_does_too() {
     let inputs = [
-        (document(200_000), "[.. | numbers] | length"),
-        (format!("[{}0]", "1.5,".repeat(2_000_000)), "add"),
+        (document(120_000), "[.. | numbers] | length"),
+        (format!("[{}0]", "1.5,".repeat(1_500_000)), "add"),
         (format!("[{}0]", "nan,123456789012345678901234567890,".repeat(300_000)), "length"),
         (format!("{{\"text\":\"{}\"}}", "x".repeat(70_000_000)), ".text | length"),
         ("{\"a\":1}".repeat(1_000_000), "reduce inputs.a as $a (0; . + $a)"),

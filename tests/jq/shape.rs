@@ -164,4 +164,9 @@ fn memory_does_not_grow_with_distinct_keys_or_values() {
     let reply = server.mcp.call("jq_shape", json!({"files": "map.json"}));
     assert_contains(reply.output(), ". map[120000 keys like");
     assert_contains(reply.output(), "100+ distinct longest 150");
+    server.write("blob.json", format!(r#"{{"blob":"{}"}}"#, "é".repeat(10_000_000)));
+    assert_contains(
+        server.mcp.call("jq_shape", json!({"files": "blob.json"})).output(),
+        "longest 10000000",
+    );
 }

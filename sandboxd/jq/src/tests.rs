@@ -24,7 +24,7 @@ fn seeded(cases: u32) -> Config {
 /// Few keys, so that filters find them; strings full of the bytes that the scanner looks for.
 fn value() -> impl Strategy<Value = Value> {
     let text = proptest::collection::vec(
-        select(&["a", "\"", "\\", "],", "},{", "//", "/*", "é", "\n"][..]),
+        select(&["a", "\"", "\\", "],", "},{", "//", "/*", "é", "🦀", "\u{1}", "\n"][..]),
         0..4,
     );
     let leaf = prop_oneof![
@@ -182,6 +182,16 @@ proptest! {
     #[test]
     fn pieces_of_any_size_give_the_documents_that_jq_reads(documents in documents(), pretty: bool, size in 1..80_usize) {
         let text = written(&documents, pretty);
+        prop_assert_eq!(fuzz::read(text.as_bytes(), size).ok(), as_jq_reads(text.as_bytes()));
+    }
+
+    #[test]
+    fn a_long_string_reads_the_same_wherever_it_is_cut(
+        parts in proptest::collection::vec(select(&["a", "é", "🦀", r"\n", r"\\", r#"\""#, r"\u00e9", r"\ud83e\udd80", r"\udc00"][..]), 0..40),
+        size in 1..30_usize,
+    ) {
+        let string = format!("\"{}\"", parts.concat());
+        let text = format!("{string} [{string},{string}] {{{string}:{string}}}");
         prop_assert_eq!(fuzz::read(text.as_bytes(), size).ok(), as_jq_reads(text.as_bytes()));
     }
 

@@ -87,6 +87,7 @@ impl Visitor for Builder<'_> {
         let value = match container {
             Container::Array => Value::empty_array(),
             Container::Object => Value::empty_object(),
+            Container::String => Value::String(Str::new()),
         };
         self.open.push(Open { key: key.map(Str::from), need, value });
     }
@@ -106,6 +107,7 @@ impl Visitor for Builder<'_> {
                 more.into_vec().into_iter().for_each(|item| all.push(item))
             }
             (Value::Object(all), Value::Object(more)) => all.merge(&more),
+            (Value::String(all), Value::String(more)) => all.push_str(more.as_str()),
             _ => {}
         }
     }

@@ -106,7 +106,7 @@ impl<W: Write> Echo<W> {
 impl<W: Write> Visitor for Echo<W> {
     fn text(&mut self, text: &[u8]) {
         self.newlines += memchr::memchr_iter(b'\n', text).count() as u64;
-        self.line_is_open = !text.ends_with(b"\n");
+        self.line_is_open = text.last().map_or(self.line_is_open, |byte| *byte != b'\n');
         self.buffer.borrow_mut().write(text);
     }
 

@@ -20,15 +20,25 @@ pub const PIECE_SIZE: usize = 16 << 10;
 pub enum Container {
     Array,
     Object,
+    /// A long string. Its members are parts of its text.
+    String,
 }
 
 impl Container {
     fn opened_by(bracket: u8) -> Self {
-        if bracket == b'[' { Self::Array } else { Self::Object }
+        match bracket {
+            b'[' => Self::Array,
+            b'{' => Self::Object,
+            _ => Self::String,
+        }
     }
 
     fn brackets(self) -> [u8; 2] {
-        if self == Self::Array { *b"[]" } else { *b"{}" }
+        match self {
+            Self::Array => *b"[]",
+            Self::Object => *b"{}",
+            Self::String => *b"\"\"",
+        }
     }
 }
 
@@ -98,11 +108,10 @@ impl Documents {
         let mut scan = Scan::document();
         loop {
             let unread = self.window.unread();
-            let limit =
-                if first == b'"' { unread.len() } else { unread.len().min(self.piece_size) };
+            let limit = unread.len().min(self.piece_size);
             if let Some(last) = scan.advance(&unread[..limit], false) {
                 self.whole(last + 1, visitor)?;
-            } else if first != b'"' && limit == self.piece_size {
+            } else if limit == self.piece_size {
                 self.in_pieces(first, visitor)?;
             } else if self.window.fill()? {
                 continue;
@@ -150,6 +159,10 @@ impl Documents {
     fn in_pieces(&mut self, bracket: u8, visitor: &mut impl Visitor) -> Result<(), Problem> {
         self.enter(None, bracket, visitor)?;
         while let Some(&container) = self.open.last() {
+            if container == Container::String {
+                self.string(visitor)?;
+                continue;
+            }
             let unread = self.window.unread();
             let nearby = &unread[..unread.len().min(4 * self.piece_size)];
             let guess = self.separator.as_ref().and_then(|separator| separator.last_in(nearby));
@@ -179,7 +192,8 @@ impl Documents {
                 self.separator = scan::separator(unread, comma);
                 return self.members(container, comma, visitor);
             }
-            if let Some(child) = scan.child.filter(|_| limit >= self.piece_size) {
+            let large = scan.child.or(scan.open_string(container == Container::Object));
+            if let Some(child) = large.filter(|_| limit >= self.piece_size) {
                 return self.descend(container, child, visitor);
             }
             if limit == unread.len() && !self.window.fill()? {
@@ -250,6 +264,39 @@ impl Documents {
         visitor.text(&self.copy[..end]);
         self.window.consume(end);
         Ok(())
+    }
+
+    fn string(&mut self, visitor: &mut impl Visitor) -> Result<(), Problem> {
+        let mut start = self.window.position();
+        visitor.text(b"\"");
+        self.window.consume(1);
+        loop {
+            let unread = self.window.unread();
+            let (length, is_last) = scan::string_part(
+                &unread[..unread.len().min(self.piece_size + scan::LONGEST_ESCAPE)],
+            );
+            if length == 0 && !is_last {
+                if self.window.fill()? {
+                    continue;
+                }
+                return Err(Problem::at("Unfinished string at EOF", self.window.position()));
+            }
+            self.copy = [b"\"", &unread[..length], b"\"", &[0; PADDING]].concat();
+            let visit = |parsed: Parsed| visitor.members(Piece::Tape(parsed));
+            if piece::strict(&mut self.parser, &self.copy, length + 2, visit).is_none() {
+                visitor.members(Piece::Value(piece::lenient(
+                    &mut self.copy[..length + 2],
+                    start,
+                    Ending::Cut,
+                )?));
+            }
+            visitor.text(&unread[..length]);
+            self.window.consume(length);
+            start.column += length as u64;
+            if is_last {
+                return self.leave(visitor);
+            }
+        }
     }
 
     /// Opens the container at `child`, which is too large to be part of a piece.

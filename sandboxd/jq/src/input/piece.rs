@@ -8,7 +8,7 @@ use qj::jq::value::{ParseFlags, Parser, Value};
 use super::problem::Problem;
 use super::window::Position;
 
-/// simdjson reserves 14 times its text. Only one long string makes a piece larger than this.
+/// simdjson reserves 14 times its text. Only a huge key, number or comment makes a larger piece.
 pub const LARGEST_ON_TAPE: usize = 1 << 20;
 
 pub enum Piece<'a> {

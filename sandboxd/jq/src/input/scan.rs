@@ -19,12 +19,23 @@ pub struct Scan {
     pub comma: Option<usize>,
     /// Where the first container inside the outermost one opens.
     pub child: Option<usize>,
+    /// Whether the outermost container has had a colon, and where the last string opened.
+    has_colon: bool,
+    quote: usize,
 }
 
 impl Scan {
     /// Of a text that starts with a bracket or a quote.
     pub fn document() -> Self {
-        Self { at: 0, depth: 0, within: Within::Structure, comma: None, child: None }
+        Self {
+            at: 0,
+            depth: 0,
+            within: Within::Structure,
+            comma: None,
+            child: None,
+            has_colon: false,
+            quote: 0,
+        }
     }
 
     /// Of a text that starts with the bracket or comma before some members of a container.
@@ -54,7 +65,14 @@ impl Scan {
                     }
                 },
                 Within::Structure => match byte {
-                    b'"' => self.enter(Within::String, 1),
+                    b'"' => {
+                        self.quote = self.at;
+                        self.enter(Within::String, 1);
+                    }
+                    b':' => {
+                        self.has_colon = true;
+                        self.at += 1;
+                    }
                     b'[' | b'{' => {
                         if self.depth == 1 {
                             self.child.get_or_insert(self.at);
@@ -87,10 +105,38 @@ impl Scan {
         None
     }
 
+    /// Where the string opened that the scan is in, unless it may be a key.
+    pub fn open_string(&self, has_keys: bool) -> Option<usize> {
+        (matches!(self.within, Within::String) && (self.has_colon || !has_keys))
+            .then_some(self.quote)
+    }
+
     fn enter(&mut self, within: Within, skipped: usize) {
         self.within = within;
         self.at += skipped;
     }
+}
+
+/// The longest escape: a pair of surrogates.
+pub const LONGEST_ESCAPE: usize = 12;
+
+/// How much of this text, from inside a string, is whole characters, and whether the string ends there.
+pub fn string_part(text: &[u8]) -> (usize, bool) {
+    let mut at = 0;
+    while let Some(index) = memchr2(b'"', b'\\', &text[at..]).map(|index| at + index) {
+        let length = match text[index..] {
+            [b'"', ..] => return (index, true),
+            [_, b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', ..] => LONGEST_ESCAPE,
+            [_, b'u', ..] => 6,
+            _ => 2,
+        };
+        if index + length > text.len() {
+            return (index, false);
+        }
+        at = index + 2;
+    }
+    let last_start = text.iter().rev().take(4).position(|byte| *byte >= 0xc0);
+    (text.len() - last_start.map_or(0, |back| back + 1), false)
 }
 
 /// The bytes that stand around the comma at `text[comma]`, such as `},{"id":`. The members of a

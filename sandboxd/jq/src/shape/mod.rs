@@ -15,7 +15,7 @@ use crate::failure::Failure;
 use crate::input::{Container, Piece, Reader, Source, Visitor};
 use json::{Json, Kind};
 use path::Step;
-use stats::SlotId;
+use stats::{LongString, SlotId};
 use tally::{MOST_SLOTS, ROOT, Tally};
 
 pub fn describe(call: Shape, piece_size: usize) -> Result<String, Failure> {
@@ -26,7 +26,13 @@ pub fn describe(call: Shape, piece_size: usize) -> Result<String, Failure> {
     }
     let files = sources.len();
     let mut reader = Reader::new(sources, call.hints.raw_input, piece_size, || {});
-    let mut pass = Pass { at: &at, tally: Tally::new(), open: Vec::new(), fold_at: 256 };
+    let mut pass = Pass {
+        at: &at,
+        tally: Tally::new(),
+        open: Vec::new(),
+        string: LongString::default(),
+        fold_at: 256,
+    };
     let mut documents = 0;
     while reader.next_document(&mut pass)? {
         documents += 1;
@@ -63,6 +69,7 @@ struct Pass<'a> {
     tally: Tally,
     /// The containers of a large document that are open.
     open: Vec<Open>,
+    string: LongString,
     fold_at: usize,
 }
 
@@ -115,6 +122,12 @@ impl Pass<'_> {
         let depth = self.open.len() - 1;
         let Open { slot, container, is_on_path, members: before, .. } = self.open[depth];
         self.open[depth].members = match (slot, container) {
+            (Some(_), Container::String) => {
+                if let Kind::String(part) = members.kind() {
+                    self.string.push(part);
+                }
+                before
+            }
             (Some(slot), Container::Array) => before + self.tally.add_elements(slot, members),
             (Some(slot), Container::Object) => before + self.tally.add_members(slot, members),
             (None, _) if is_on_path && depth < self.at.len() => {
@@ -187,14 +200,15 @@ impl Visitor for Pass<'_> {
     }
 
     fn close(&mut self) {
-        match self.open.pop() {
-            Some(Open { slot: Some(slot), container: Container::Array, members, .. }) => {
-                self.tally.end_array(slot, members)
+        let Some(Open { slot: Some(slot), container, members, .. }) = self.open.pop() else {
+            return;
+        };
+        match container {
+            Container::Array => self.tally.end_array(slot, members),
+            Container::Object => self.tally.end_object(slot, members),
+            Container::String => {
+                self.tally.slots[slot].strings.add_long(std::mem::take(&mut self.string))
             }
-            Some(Open { slot: Some(slot), container: Container::Object, members, .. }) => {
-                self.tally.end_object(slot, members)
-            }
-            _ => {}
         }
     }
 }

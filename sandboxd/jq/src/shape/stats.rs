@@ -1,6 +1,6 @@
 //! What is known about the values found at one path, in a fixed amount of memory.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hasher};
 
 use super::secrets::is_secret_value;
 
@@ -9,6 +9,8 @@ pub const MOST_DISTINCT: usize = 100;
 /// A set of values up to this size is shown in full.
 pub const MOST_LISTED: usize = 8;
 const EXAMPLE_CHARS: usize = 40;
+
+const EXAMINED_BYTES: usize = 1024;
 
 pub type SlotId = usize;
 pub type RecordId = usize;
@@ -120,6 +122,26 @@ pub struct Strings {
     pub examples: Vec<Example>,
 }
 
+/// A string that comes in parts. A hash stands in for all but its start.
+#[derive(Default)]
+pub struct LongString {
+    start: String,
+    chars: usize,
+    rest: Option<DefaultHasher>,
+}
+
+impl LongString {
+    pub fn push(&mut self, part: &str) {
+        self.chars += part.chars().count();
+        let room = if self.rest.is_some() { 0 } else { EXAMINED_BYTES - self.start.len() };
+        let (kept, rest) = part.split_at(part.floor_char_boundary(room));
+        self.start += kept;
+        if !rest.is_empty() {
+            self.rest.get_or_insert_default().write(rest.as_bytes());
+        }
+    }
+}
+
 pub struct Example {
     hash: u64,
     pub text: String,
@@ -129,14 +151,23 @@ pub struct Example {
 impl Strings {
     pub fn add(&mut self, text: &str) {
         let could_be_longest = text.len() > self.lengths.most;
-        self.lengths.add(if could_be_longest { text.chars().count() } else { 0 });
+        self.add_counted(text, if could_be_longest { text.chars().count() } else { 0 });
+    }
+
+    pub fn add_long(&mut self, LongString { mut start, chars, rest }: LongString) {
+        start.extend(rest.map(|hasher| hasher.finish().to_string()));
+        self.add_counted(&start, chars);
+    }
+
+    fn add_counted(&mut self, text: &str, chars: usize) {
+        self.lengths.add(chars);
         if self.hashes.len() > MOST_DISTINCT {
             return;
         }
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(text);
         if self.is_new(hash) && self.examples.len() < MOST_LISTED {
             // A secret shows by what follows it, as in `user:password@host`.
-            if !is_secret_value(&text[..text.floor_char_boundary(1024)]) {
+            if !is_secret_value(&text[..text.floor_char_boundary(EXAMINED_BYTES)]) {
                 let start: String = text.chars().take(EXAMPLE_CHARS).collect();
                 self.examples.push(Example { hash, is_cut: start.len() < text.len(), text: start });
             }
