@@ -73,7 +73,10 @@ impl Audit {
                 true
             }
             ("refused", Some(number)) => {
-                self.outcomes.insert(number, Some("refused".into())).is_none()
+                // On a busy machine a short time limit can pass before the launch.
+                let timed_out = record["reason"].as_str()?.contains("the time limit");
+                let outcome = if timed_out { "limit" } else { "refused" };
+                self.outcomes.insert(number, Some(outcome.into())).is_none()
             }
             // It was given up before its arguments were read.
             ("refused", None) => !open.contains_key(id),

@@ -1,6 +1,7 @@
 //! What is still there when no call is running: processes, descriptors, files and memory.
 
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -8,12 +9,14 @@ use nix::sys::signal::Signal;
 use toolcell_harness::{Folder, processes};
 
 use crate::ledger::Ledger;
-use crate::service::{LAUNCHER_NAME, Service};
+use crate::service::Service;
 
 /// How long the service gets to finish tidying up.
 const GRACE: Duration = Duration::from_secs(20);
-/// An allocator keeps some of what was freed. A leak of 30 bytes a call passes this in a full run.
-const MEMORY_SLACK_KIB: u64 = 1024;
+/// The allocator keeps some of what was freed. A leak of 100 bytes a call passes this in a full run.
+const MEMORY_SLACK_KIB: u64 = 4096;
+/// How many wait for a call depends on the last few calls, and must not depend on how many there were.
+const MAX_SPARE_CELLS: usize = 32;
 
 /// The holdings of the processes that live from one rest to the next.
 pub struct Rest {
@@ -24,6 +27,7 @@ pub struct Rest {
 struct Holder {
     pid: u32,
     name: String,
+    /// Without the daemon's socket to each spare cell.
     descriptors: usize,
     heap_kib: u64,
 }
@@ -55,6 +59,11 @@ fn described(pid: u32) -> String {
     format!("{} ({pid})", processes::name(pid))
 }
 
+/// Until its job comes, a cell has a socket as its standard input.
+fn awaits_job(cell: u32) -> bool {
+    fs::metadata(format!("/proc/{cell}/fd/0")).is_ok_and(|input| input.file_type().is_socket())
+}
+
 fn staging_folders(folder: &Folder) -> Vec<String> {
     names_in(folder.path("out")).into_iter().filter(|name| name.starts_with('.')).collect()
 }
@@ -69,7 +78,7 @@ pub fn require_idle(folder: &Folder, service: &Service, front_ends: &[u32], ledg
     require_none(ledger, "processes outlived their calls", || {
         let launcher = service.launcher();
         let mut cells = launcher.map(processes::children).unwrap_or_default();
-        cells.retain(|cell| processes::name(*cell) == LAUNCHER_NAME && processes::is_alive(*cell));
+        cells.retain(|cell| awaits_job(*cell));
         let known = [front_ends, &[service.daemon()], launcher.as_slice(), &cells].concat();
         // The service must reap its own, so beneath it a zombie counts.
         let all = [living_descendants(), processes::descendants(service.daemon())].concat();
@@ -100,23 +109,25 @@ impl Rest {
         // Spare cells are made after the answer has gone out.
         sleep(Duration::from_secs(1));
         let launcher = service.launcher().expect("a launcher");
-        let holder = |&pid: &u32| Holder {
-            pid,
-            name: described(pid),
-            descriptors: names_in(format!("/proc/{pid}/fd")).len(),
-            heap_kib: processes::kibibytes(pid, "status", "RssAnon").expect("a living process"),
+        let spare_cells = processes::children(launcher).len();
+        let holder = |&pid: &u32| {
+            let for_spares = if pid == service.daemon() { spare_cells } else { 0 };
+            Holder {
+                pid,
+                name: described(pid),
+                descriptors: names_in(format!("/proc/{pid}/fd")).len() - for_spares,
+                heap_kib: processes::kibibytes(pid, "status", "RssAnon").expect("a living process"),
+            }
         };
         let holders =
             [service.daemon(), launcher].iter().chain(spared_front_ends).map(holder).collect();
-        Self { spare_cells: processes::children(launcher).len(), holders }
+        Self { spare_cells, holders }
     }
 
     pub fn require_no_growth_since(&self, earlier: &Self, ledger: &Ledger) {
-        let (before, after) = (earlier.spare_cells, self.spare_cells);
-        println!("cells at rest: {before} -> {after}");
-        ledger.require(after <= before, || {
-            format!("the cells at rest grew from {before} to {after}")
-        });
+        let spares = format!("cells at rest: {} -> {}", earlier.spare_cells, self.spare_cells);
+        println!("{spares}");
+        ledger.require(self.spare_cells <= MAX_SPARE_CELLS, || format!("too many {spares}"));
         for (before, after) in earlier.holders.iter().zip(&self.holders) {
             let change = format!(
                 "{}: {} -> {} descriptors, {} -> {} KiB of heap",

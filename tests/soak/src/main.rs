@@ -138,7 +138,7 @@ fn soak(options: &Options, folder: &Folder, ledger: &Ledger) -> Vec<usize> {
 
         let front_ends: Vec<_> = clients.iter().map(Client::front_end).collect();
         leftovers::require_idle(folder, &service, &front_ends, ledger);
-        // The service must work again, and the same last calls leave it the same spare cells.
+        // After any faults, every kind of call must work again.
         let kinds = calls::MIX.into_iter().map(|(kind, _)| kind).filter(|kind| *kind != Kind::Hang);
         kinds
             .zip(&mut spare_numbers)

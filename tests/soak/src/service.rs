@@ -12,8 +12,8 @@ use toolcell_harness::{Daemon, Folder, Mcp, eventually, processes};
 use crate::faults::Fault;
 
 const TOOLS: &str = include_str!("../tools.toml");
-/// As the kernel cuts it. A cell keeps this name until it starts a program.
-pub const LAUNCHER_NAME: &str = "sandboxd-launch";
+/// As the kernel cuts it.
+const LAUNCHER_NAME: &str = "sandboxd-launch";
 
 pub struct Service<'a> {
     folder: &'a Folder,
