@@ -29,6 +29,21 @@ pub(crate) enum Callers {
 }
 
 impl Callers {
+    /// Whether `others` lists each of these users and groups too.
+    pub fn are_among(&self, others: &Self) -> bool {
+        match (self, others) {
+            (_, Self::All) => true,
+            (Self::All, _) => false,
+            (
+                Self::Listed { users, groups },
+                Self::Listed { users: their_users, groups: their_groups },
+            ) => {
+                users.iter().all(|id| their_users.contains(id))
+                    && groups.iter().all(|id| their_groups.contains(id))
+            }
+        }
+    }
+
     pub fn admit(&self, caller: &Caller) -> bool {
         match self {
             Self::All => true,

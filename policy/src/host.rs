@@ -14,6 +14,8 @@ pub trait Host {
     fn real_path(&self, path: &Path) -> Result<RealPath, String>;
     /// Finds a program by bare name or absolute path. `step_path` is the step's own `PATH`.
     fn find_program(&self, name: &str, step_path: Option<&str>) -> Result<Program, String>;
+    /// The daemon's own programs and scratch folder, which no tool may write.
+    fn own_paths(&self) -> Vec<PathBuf>;
     /// The SHA-256 of a file, in lower-case hex.
     fn sha256(&self, path: &Path) -> Result<String, String>;
     fn user_id(&self, name: &str) -> Option<u32>;
@@ -36,7 +38,7 @@ pub struct RealPath {
 pub struct Program {
     /// Absolute, with symlinks left as they are, so that an upgrade takes effect.
     pub path: PathBuf,
-    /// The real paths of the program, its interpreter, its loader and its libraries.
+    /// The real paths of the program, its interpreter with its modules, its loader and its libraries.
     pub files: Vec<PathBuf>,
 }
 

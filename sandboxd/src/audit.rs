@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 use tokio::net::UnixDatagram;
 use tokio::sync::Mutex;
 
-use crate::{During, Fault, host, log};
+use crate::{During, Fault, log};
 
 const FORMAT_VERSION: u32 = 1;
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
 /// A record must fit in one datagram to the journal.
 const MAX_ARGUMENTS_BYTES: usize = 128 << 10;
+const LONGEST_ESCAPE: usize = r"\u007f".len();
 /// How long a record waits for a reader that has fallen behind.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -44,6 +45,9 @@ pub enum Target {
 pub enum Event<'a> {
     Start {
         arguments: &'a Value,
+    },
+    Arguments {
+        text: &'a str,
     },
     End {
         outcome: &'a str,
@@ -115,21 +119,45 @@ impl Audit {
     }
 }
 
-/// Replaces the longest arguments with their size and hash until the rest fit in a record.
-pub fn bounded(mut arguments: Value) -> Value {
-    let Some(named) = arguments.as_object_mut() else { return arguments };
-    let mut values: Vec<_> =
-        named.values_mut().map(|value| (printable(value).len(), value)).collect();
-    values.sort_by_key(|(size, _)| *size);
-    let mut total = 0;
-    for (size, value) in values {
-        total += size;
-        if total > MAX_ARGUMENTS_BYTES {
-            let text = value.to_string();
-            *value = json!({"bytes": text.len(), "sha256": host::sha256(text.as_bytes()).ok()});
+/// A call's arguments, as records hold them.
+#[derive(Default)]
+pub struct Arguments {
+    /// Fits in one record: the longest values give way to their size.
+    pub shown: Value,
+    /// The JSON text of them all, if any had to give way.
+    overflow: String,
+}
+
+impl Arguments {
+    pub fn new(mut shown: Value) -> Self {
+        let mut overflow = String::new();
+        if printable(&shown).len() > MAX_ARGUMENTS_BYTES {
+            overflow = shown.to_string();
+            let values = shown.as_object_mut().into_iter().flat_map(|named| named.values_mut());
+            let mut values: Vec<_> = values.map(|value| (printable(value).len(), value)).collect();
+            values.sort_by_key(|(size, _)| *size);
+            let mut total = 0;
+            for (size, value) in values {
+                total += size;
+                if total > MAX_ARGUMENTS_BYTES / 2 {
+                    *value = json!({"bytes": value.to_string().len()});
+                }
+            }
         }
+        Self { shown, overflow }
     }
-    arguments
+
+    /// `start`, and then the overflow in parts, so that padding hides nothing from the record.
+    pub fn start_events(&self) -> impl Iterator<Item = Event<'_>> {
+        let mut rest = self.overflow.as_str();
+        let parts = std::iter::from_fn(move || {
+            let text;
+            (text, rest) =
+                rest.split_at(rest.floor_char_boundary(MAX_ARGUMENTS_BYTES / LONGEST_ESCAPE));
+            (!text.is_empty()).then_some(Event::Arguments { text })
+        });
+        [Event::Start { arguments: &self.shown }].into_iter().chain(parts)
+    }
 }
 
 /// JSON in printable ASCII, so that no caller's text can end a line or steer a terminal.

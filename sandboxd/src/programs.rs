@@ -48,9 +48,32 @@ pub struct Needs {
     /// The program, its interpreters and their loaders.
     pub execute: BTreeSet<PathBuf>,
     pub libraries: BTreeSet<PathBuf>,
-    /// An interpreter's own files and folders.
+    /// An interpreter's own files and folders, and the folders of `LD_LIBRARY_PATH`.
     pub runtime: BTreeSet<PathBuf>,
     stamps: Vec<Option<Stamp>>,
+}
+
+/// Where a step's environment makes `#!/usr/bin/env` and the loader look.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Search {
+    programs: String,
+    libraries: Vec<PathBuf>,
+}
+
+impl Search {
+    pub fn on_path(path: Option<&str>) -> Self {
+        Self { programs: path.unwrap_or(PATH).into(), libraries: Vec::new() }
+    }
+
+    pub fn of(env: &[(String, String)]) -> Self {
+        let value =
+            |wanted| env.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
+        let folders = std::env::split_paths(value("LD_LIBRARY_PATH").unwrap_or_default());
+        Self {
+            libraries: folders.filter(|folder| folder.is_absolute()).collect(),
+            ..Self::on_path(value("PATH"))
+        }
+    }
 }
 
 /// Changes when a file is replaced or written to.
@@ -58,26 +81,21 @@ type Stamp = (u64, u64, i64, i64);
 
 /// Remembers each program's needs until one of the files changes, as in a package upgrade.
 #[derive(Default)]
-pub struct Programs(Mutex<HashMap<(PathBuf, String), Arc<Needs>>>);
+pub struct Programs(Mutex<HashMap<(PathBuf, Search), Arc<Needs>>>);
 
 impl Programs {
-    /// `search` is the `PATH` in which `#!/usr/bin/env` will look.
-    pub fn needs(&self, program: &Path, search: &str) -> Result<Arc<Needs>, Fault> {
-        let key = (program.to_path_buf(), search.to_string());
+    pub fn needs(&self, program: &Path, search: &Search) -> Result<Arc<Needs>, Fault> {
+        let key = (program.to_path_buf(), search.clone());
         let known = lock(&self.0).get(&key).cloned();
         if let Some(needs) = known.filter(|needs| needs.stamps == needs.current_stamps()) {
             return Ok(needs);
         }
         let mut needs = Needs::default();
         needs.add_program(program, search, MAX_INTERPRETERS)?;
+        needs.runtime.extend(search.libraries.clone());
         needs.stamps = needs.current_stamps();
         let needs = Arc::new(needs);
-        let mut known = lock(&self.0);
-        // A parameter can feed PATH, so the keys are not all the operator's.
-        if known.len() >= 4 * toolcell_policy::MAX_TOOLS {
-            known.clear();
-        }
-        known.insert(key, needs.clone());
+        lock(&self.0).insert(key, needs.clone());
         Ok(needs)
     }
 }
@@ -107,15 +125,15 @@ impl Needs {
             .collect()
     }
 
-    fn add_program(&mut self, program: &Path, search: &str, depth: usize) -> Result<(), Fault> {
+    fn add_program(&mut self, program: &Path, search: &Search, depth: usize) -> Result<(), Fault> {
         let depth = depth.checked_sub(1).ok_or("its `#!` lines go round in a circle")?;
         let mut head = Vec::new();
         let read = File::open(program).and_then(|file| file.take(256).read_to_end(&mut head));
         read.map_err(|error| format!("{}: {}", program.display(), cause(&error)))?;
         self.execute.insert(program.into());
         let Some(line) = head.strip_prefix(b"#!") else {
-            self.add_libraries(program)?;
-            self.add_runtime(program);
+            self.add_libraries(program, search)?;
+            self.add_runtime(program, search);
             return Ok(());
         };
         let line =
@@ -133,26 +151,31 @@ impl Needs {
         {
             let missing = |_| {
                 format!(
-                    "its interpreter `{name}` is not in {search}; set `PATH` in the step's `env`"
+                    "its interpreter `{name}` is not in {}; set `PATH` in the step's `env`",
+                    search.programs
                 )
             };
-            self.add_program(&find(name, search).map_err(missing)?, search, depth)?;
+            self.add_program(&find(name, &search.programs).map_err(missing)?, search, depth)?;
         }
         Ok(())
     }
 
-    fn add_libraries(&mut self, elf: &Path) -> Result<(), Fault> {
-        let analyze = |folders| DependencyAnalyzer::default().library_paths(folders).analyze(elf);
+    fn add_libraries(&mut self, elf: &Path, search: &Search) -> Result<(), Fault> {
+        // For any other spelling of `/`, the analyzer ignores the daemon's own LD_LIBRARY_PATH.
+        let analyze = |inherited: &[String]| {
+            let folders = inherited.iter().map(PathBuf::from).chain(search.libraries.clone());
+            DependencyAnalyzer::new("/..".into()).library_paths(folders.collect()).analyze(elf)
+        };
         let not_elf = |error| {
             format!(
                 "{} is neither a program nor a script with a `#!` line ({error})",
                 elf.display()
             )
         };
-        let mut tree = analyze(Vec::new()).map_err(not_elf)?;
+        let mut tree = analyze(&[]).map_err(not_elf)?;
         if tree.libraries.values().any(|library| !library.found()) {
             // The loader lets libraries inherit the program's RPATH; the analyzer does not.
-            tree = analyze(tree.rpath.iter().map(PathBuf::from).collect()).map_err(not_elf)?;
+            tree = analyze(&tree.rpath).map_err(not_elf)?;
         }
         self.execute.extend(tree.interpreter.map(PathBuf::from));
         self.libraries.extend(
@@ -164,7 +187,7 @@ impl Needs {
         Ok(())
     }
 
-    fn add_runtime(&mut self, program: &Path) {
+    fn add_runtime(&mut self, program: &Path, search: &Search) {
         // A virtual environment is found from the link, and the standard library from its target.
         let spellings = [program.to_path_buf(), program.canonicalize().unwrap_or_default()];
         let prefixes = spellings
@@ -187,7 +210,7 @@ impl Needs {
                 // Python's own modules bring libraries of their own, such as libssl.
                 for module in fs::read_dir(path.join("lib-dynload")).into_iter().flatten().flatten()
                 {
-                    let _ = self.add_libraries(&module.path());
+                    let _ = self.add_libraries(&module.path(), search);
                 }
             }
         }

@@ -27,6 +27,9 @@ struct State {
     last_id: u64,
     /// In order of arrival.
     calls: BTreeMap<u64, Entry>,
+    /// How many turns had been given when each caller last got one.
+    last_turn: HashMap<u32, u64>,
+    turns: u64,
     /// When each caller's recent calls of each tool with a `rate` arrived.
     recent: HashMap<(u32, String), VecDeque<Instant>>,
 }
@@ -49,6 +52,10 @@ pub struct Ticket {
     id: u64,
 }
 
+/// Held by all that works for a call. Dropping it lets another call run, while a slow reader keeps
+/// only the ticket.
+pub struct Slot(pub Arc<Ticket>);
+
 /// Resolves when the call may run, or to an error if the daemon stops first.
 pub type Turn = oneshot::Receiver<()>;
 
@@ -65,7 +72,7 @@ impl Queue {
         self: &Arc<Self>,
         uid: u32,
         tool: Option<&Arc<Tool>>,
-    ) -> Result<(Ticket, Turn), Refusal> {
+    ) -> Result<(Slot, Turn), Refusal> {
         let mut state = lock(&self.state);
         if state.closed {
             return Err(stopping());
@@ -87,7 +94,7 @@ impl Queue {
         let id = state.last_id;
         state.calls.insert(id, Entry { uid, tool: tool.cloned(), stage: Stage::Waiting(start) });
         state.give_turns();
-        Ok((Ticket { queue: self.clone(), id }, turn))
+        Ok((Slot(Arc::new(Ticket { queue: self.clone(), id })), turn))
     }
 
     /// How many calls are running, and how many are waiting.
@@ -127,7 +134,8 @@ pub fn stopping() -> Refusal {
 }
 
 impl State {
-    /// Each free slot goes to the caller with the fewest calls running, and then to the oldest call.
+    /// Each free slot goes to the caller with the fewest calls running, then to the one served
+    /// least lately, and then to its oldest call.
     fn give_turns(&mut self) {
         loop {
             let running: Vec<_> =
@@ -151,9 +159,11 @@ impl State {
                     && of_caller(&unread, call.uid) < MAX_UNREAD_PER_CALLER
                     && !call.tool.as_ref().is_some_and(tool_is_full)
             });
-            let Some((&id, _)) = ready.min_by_key(|(_, call)| of_caller(&running, call.uid)) else {
-                return;
-            };
+            let claim =
+                |call: &Entry| (of_caller(&running, call.uid), self.last_turn.get(&call.uid));
+            let Some((&id, call)) = ready.min_by_key(|(_, call)| claim(call)) else { return };
+            self.turns += 1;
+            self.last_turn.insert(call.uid, self.turns);
             let stage = self
                 .calls
                 .get_mut(&id)
@@ -180,11 +190,10 @@ impl State {
     }
 }
 
-impl Ticket {
-    /// Frees the slot, so that a slow reader holds up nobody else.
-    pub fn finish(&self) {
-        self.queue.change(|calls| {
-            calls.entry(self.id).and_modify(|call| call.stage = Stage::Unread);
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.queue.change(|calls| {
+            calls.entry(self.0.id).and_modify(|call| call.stage = Stage::Unread);
         });
     }
 }
@@ -192,5 +201,38 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.queue.change(|calls| drop(calls.remove(&self.id)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Ends calls one by one, and returns whose started, in order.
+    fn order_of_turns(slots: usize, slots_per_caller: usize, arrivals: &[u32]) -> Vec<u32> {
+        let state = State { slots, slots_per_caller, ..State::default() };
+        let queue = Arc::new(Queue { state: state.into(), ..Queue::default() });
+        let join = |&uid| queue.join(uid, None).map(|(slot, turn)| (uid, slot, turn)).unwrap();
+        let (mut calls, mut order): (Vec<_>, _) = (arrivals.iter().map(join).collect(), Vec::new());
+        let mut running = VecDeque::new();
+        while !calls.is_empty() {
+            running.extend(
+                calls
+                    .extract_if(.., |(.., turn)| turn.try_recv().is_ok())
+                    .inspect(|call| order.push(call.0)),
+            );
+            running.pop_front().expect("some call runs");
+        }
+        order
+    }
+
+    #[test]
+    fn callers_take_turns_at_a_single_slot() {
+        assert_eq!(order_of_turns(1, 1, &[1, 1, 1, 1, 2, 2]), [1, 2, 1, 2, 1, 1]);
+    }
+
+    #[test]
+    fn a_flood_leaves_a_slot_for_another_caller() {
+        assert_eq!(order_of_turns(3, 2, &[1, 1, 1, 1, 2]), [1, 1, 2, 1, 1]);
     }
 }

@@ -21,7 +21,7 @@ pub type Rights = BitFlags<AccessFs>;
 pub const LIST: Rights = make_bitflags!(AccessFs::{ReadDir});
 pub const READ: Rights = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 pub const EXECUTE: Rights = make_bitflags!(AccessFs::{ReadFile | Execute});
-/// Nothing that a tool writes can be executed, and it can make no device, FIFO or socket.
+/// Without the right to execute, or to make a device, FIFO or socket.
 pub const WRITE: Rights = make_bitflags!(AccessFs::{
     ReadFile | ReadDir | WriteFile | Truncate | RemoveFile | RemoveDir | MakeReg | MakeDir | MakeSym | Refer
 });

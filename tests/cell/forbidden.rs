@@ -154,7 +154,9 @@ fn other_processes_are_out_of_reach() {
         assert_denied(&mut mcp, &[operation, &bystander.pid()], "ENOSYS");
     }
     assert_eq!(probe::confined(&mut mcp, &["signal-itself"]), "ok");
-    assert_eq!(probe::confined(&mut mcp, &["prlimit", "0"]), "ok");
+    assert_eq!(probe::confined(&mut mcp, &["own-limit"]), "ok");
+    // Not even its own limit on core dumps.
+    assert_denied(&mut mcp, &["prlimit", "0"], "ENOSYS");
 }
 
 #[test]

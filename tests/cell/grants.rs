@@ -130,6 +130,23 @@ fn tmp_is_private_and_is_removed() {
 }
 
 #[test]
+fn tmp_is_removed_however_deep_and_no_link_in_it_is_followed() {
+    let folder = Folder::new();
+    let (kept, tmp) = (folder.write("outside/kept", "text"), folder.mkdir("tmp"));
+    let policy =
+        folder.write_policy(&probe::tool("probe", "tmp = true\nlimits = { timeout = \"120s\" }"));
+    let mut mcp = Mcp::connect(
+        folder.command("toolcell", &["serve", "--policy", &policy]).env("TMPDIR", &tmp),
+    );
+    expect(&mut mcp, &[(&["nest", "3000", &folder.path("outside")], "ok")]);
+    let scratch = fs::read_dir(tmp).unwrap().next().unwrap().unwrap().path();
+    let left: Vec<_> =
+        fs::read_dir(scratch).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(left, ["empty"]);
+    assert!(fs::exists(kept).unwrap());
+}
+
+#[test]
 fn exec_starts_only_the_listed_programs() {
     let folder = Folder::new();
     let (listed, other) = (folder.path("listed"), folder.path("other"));

@@ -35,6 +35,12 @@ fn cpu_time() {
 }
 
 #[test]
+fn cpu_time_that_is_spread_over_children() {
+    let lines = "exec = []\nlimits = { cpu = \"1s\" }";
+    assert_stopped(lines, &["spin-in-turns", "8"], "stopped by the CPU time limit of 1s");
+}
+
+#[test]
 fn memory() {
     assert_stopped(
         "limits = { memory = \"16MiB\" }",

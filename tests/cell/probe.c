@@ -32,6 +32,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
+#include <time.h>
 #include <unistd.h>
 
 #define IS(name) (strcmp(operation, name) == 0)
@@ -50,6 +51,12 @@ static long on_files(void) {
   if (IS("stat")) return stat(first, &(struct stat){0});
   if (IS("append")) return open(first, O_WRONLY | O_APPEND);
   if (IS("create-temporary")) return chdir(getenv("TMPDIR")) ? -1 : creat("file", 0600);
+  if (IS("nest")) {
+    if (chdir(getenv("TMPDIR")) || symlink(second, "link")) return -1;
+    for (int depth = atoi(first); depth > 0; depth--)
+      if (mkdir("0", 0700) || mkdir("shut", 0) || chdir("0")) return -1;
+    return 0;
+  }
   if (IS("create")) {
     int file = open(first, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     return file < 0 ? -1 : write(file, "made", 4);
@@ -173,6 +180,7 @@ static long on_processes(void) {
   }
   if (IS("pidfd")) return syscall(SYS_pidfd_open, other, 0);
   if (IS("prlimit")) return prlimit(other, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL);
+  if (IS("own-limit")) return prlimit(0, RLIMIT_NOFILE, &(struct rlimit){64, 64}, NULL);
   if (IS("priority")) return setpriority(PRIO_PROCESS, other, 19);
   if (IS("affinity")) return sched_setaffinity(other, sizeof cpus, &cpus);
   if (IS("scheduler")) return sched_setscheduler(other, SCHED_BATCH, &(struct sched_param){0});
@@ -228,7 +236,22 @@ static long misbehave(void) {
   }
   if (IS("spin")) for (volatile int turns = 0;; turns = !turns) {}
   if (IS("hog")) return fill(count, 0), 0;
-  if (IS("hog-read-only")) return fill(count, 1), (long)idle(NULL);
+  if (IS("hog-read-only")) {
+    // Its first thread ends, and with it what /proc/PID/status says of memory.
+    start_thread();
+    fill(count, 1);
+    syscall(SYS_exit, 0);
+  }
+  if (IS("spin-in-turns"))
+    while (count-- > 0) {
+      if (fork() > 0) {
+        wait(NULL);
+        continue;
+      }
+      while (clock() < CLOCKS_PER_SEC / 2) {}
+      _exit(0);
+    }
+  if (IS("spin-in-turns")) return 0;
   if (IS("threads")) {
     while (count-- > 0) start_thread();
     idle(NULL);

@@ -103,17 +103,19 @@ fn secrets_never_appear() {
 }
 
 #[test]
-fn huge_arguments_are_recorded_by_size_and_hash() {
+fn arguments_too_long_for_one_record_follow_it_whole() {
     let folder = Folder::new();
     let daemon = Daemon::start(&folder, "[bundles.jq]");
     let mut mcp = folder.serve(&["--socket", &daemon.socket]);
-    mcp.call("jq_filter", json!({"filter_expr": "1", "files": vec!["a long name.json"; 20_000]}));
-    let arguments = &records(&daemon.log())[0]["arguments"];
-    assert_eq!(
-        (&arguments["filter_expr"], &arguments["files"]["bytes"]),
-        (&json!("1"), &json!(380_001))
-    );
-    assert_eq!(arguments["files"]["sha256"].as_str().map(str::len), Some(64));
+    let arguments =
+        json!({"filter_expr": format!("#{}\n1 + 1", "\u{7f}é".repeat(20_000)), "raw": true});
+    assert_eq!(mcp.call("jq_filter", &arguments).output(), "2\n");
+    assert!(daemon.log().lines().all(|line| line.len() < 130 << 10));
+    let [start, parts @ .., _end] = &records(&daemon.log())[..] else { panic!("too few records") };
+    assert_eq!(start["arguments"], json!({"filter_expr": {"bytes": 60_010}, "raw": true}));
+    assert!(parts.iter().all(|part| part["event"] == "arguments" && part["id"] == start["id"]));
+    let whole: String = parts.iter().map(|part| part["text"].as_str().unwrap()).collect();
+    assert_eq!(whole, arguments.to_string());
 }
 
 #[test]

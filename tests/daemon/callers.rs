@@ -100,3 +100,20 @@ fn a_daemon_for_other_users_refuses_a_policy_that_they_could_write() {
     fs::write(&policy, &shared).unwrap();
     folder.run("sandboxd", &["check", &policy]).success();
 }
+
+#[test]
+fn a_stranger_cannot_fill_the_audit_log() {
+    let folder = Folder::new();
+    let daemon = Daemon::start(&folder, &format!("[bundles.jq]\n[callers]\nusers = [{STRANGER}]"));
+    let mut mcp = folder.serve(&["--socket", &daemon.socket]);
+    let started = std::time::Instant::now();
+    for _ in 0..200 {
+        assert_contains(
+            &mcp.call(&"x".repeat(10_000), json!({})).error(),
+            "may not use this daemon",
+        );
+    }
+    let (log, seconds) = (daemon.log(), started.elapsed().as_secs() as usize + 1);
+    assert!((8..=8 * seconds).contains(&records(&log).len()), "{log}");
+    assert!(log.lines().all(|line| line.len() < 1000));
+}

@@ -113,3 +113,25 @@ fn doctor_notices_a_layer_that_only_claims_to_be_there() {
     );
     ran.failure();
 }
+
+#[test]
+fn a_step_finds_its_libraries_by_its_own_search_path_and_not_the_daemons() {
+    let folder = Folder::new();
+    let compile = |arguments: &[&str]| {
+        Ran::of(Command::new("cc").args(arguments).current_dir(folder.root())).success()
+    };
+    for (name, number) in [("steps", 1), ("daemons", 2)] {
+        let source =
+            folder.write(&format!("{name}/own.c"), format!("int own(void) {{ return {number}; }}"));
+        compile(&["-shared", "-fPIC", "-o", &format!("{name}/libown.so"), &source]);
+    }
+    let source = "#include <stdio.h>\nint own(void);\nint main(void) { printf(\"%d\", own()); }";
+    compile(&["-o", "program", &folder.write("main.c", source), "-Lsteps", "-lown"]);
+    let tool = format!(
+        "[tools.own]\ndescription = 'Own.'\ncommand = ['./program']\nenv.LD_LIBRARY_PATH = {:?}",
+        folder.path("steps")
+    );
+    let mut call =
+        folder.command("toolcell", &["call", "--policy", &folder.write_policy(&tool), "own"]);
+    assert_eq!(Ran::of(call.env("LD_LIBRARY_PATH", folder.path("daemons"))).success(), "1");
+}

@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
@@ -103,7 +104,6 @@ fn symlinks_that_stay_inside_work() {
         ("real/absolute.json", &folder.path("data/2027/a.json")),
         ("real/latest", "2027"),
         ("real/2027/circle", ".."),
-        ("real/loop", "loop"),
     ] {
         symlink(target, folder.path(link)).unwrap();
     }
@@ -121,6 +121,7 @@ fn symlinks_that_stay_inside_work() {
     ] {
         assert_eq!(read(&mut mcp, &[path]).output(), "[1]\n", "{path}");
     }
+    symlink("loop", folder.path("real/loop")).unwrap();
     assert_contains(&read(&mut mcp, &["loop"]).error(), "symbolic links");
 }
 
@@ -221,4 +222,69 @@ fn one_call_reads_at_most_50_000_files() {
     assert_eq!(count(100).output(), "50000\n");
     assert_contains(&count(101).error(), "50500 files");
     assert_contains(&count(40_000).error(), "at least 200000 files");
+}
+
+#[test]
+fn a_glob_never_passes_over_a_match_that_it_cannot_read() {
+    let folder = Folder::new();
+    folder.write("data/2026/a.json", "1");
+    symlink("gone.json", folder.path("data/2026/b.json")).unwrap();
+    let mut mcp = folder.serve_policy(DATA);
+    assert_contains(
+        &read(&mut mcp, &["*/*.json"]).error(),
+        "\"2026/b.json\", which cannot be read",
+    );
+    assert_eq!(read(&mut mcp, &["*/a*"]).output(), "[1]\n");
+}
+
+#[test]
+fn a_glob_enters_only_the_folders_that_can_match() {
+    let folder = Folder::new();
+    folder.write("data/2026/a.json", "1");
+    // Its path is too long to open, which stops even root.
+    let script =
+        "cd data && mkdir other && cd other && for n in $(seq 20); do mkdir $0 && cd -P $0; done";
+    Command::new("sh")
+        .args(["-c", script, &"x".repeat(250)])
+        .current_dir(folder.root())
+        .output()
+        .unwrap();
+    let mut mcp = folder.serve_policy(DATA);
+    assert_contains(&read(&mut mcp, &["**/*.json"]).error(), "which cannot be read");
+    for glob in ["2*/**/*.json", "2*/**", "{2026/a,2027/a}.json"] {
+        assert_eq!(read(&mut mcp, &[glob]).output(), "[1]\n", "{glob}");
+    }
+}
+
+#[test]
+fn a_name_with_brackets_that_exists_is_never_taken_for_a_glob() {
+    let folder = Folder::new();
+    folder.write("data/b1.json", "1");
+    folder.mkdir("data/b[1].json");
+    assert_contains(&read(&mut folder.serve_policy(DATA), &["b[1].json"]).error(), "is a folder");
+}
+
+#[test]
+fn a_root_whose_symlink_has_moved_gives_no_stale_data() {
+    let folder = Folder::new();
+    folder.write("old/a.json", "1");
+    folder.write("new/a.json", "2");
+    symlink("old", folder.path("data")).unwrap();
+    let mut mcp = folder.serve_policy(DATA);
+    assert_eq!(read(&mut mcp, &["a.json"]).output(), "[1]\n");
+    fs::remove_file(folder.path("data")).unwrap();
+    symlink("new", folder.path("data")).unwrap();
+    for path in ["a.json", "*.json", &folder.path("data/a.json")] {
+        assert_contains(&read(&mut mcp, &[path]).error(), "reload");
+    }
+}
+
+#[test]
+fn in_the_shell_a_wildcard_passes_over_dot_names() {
+    let folder = Folder::new();
+    for (name, number) in [("a.json", "1"), ("._a.json", "2"), (".cache/a.json", "3")] {
+        folder.write(name, number);
+    }
+    assert_eq!(folder.run("toolcell", &["jq", ".", "**/*.json"]).success(), "1\n");
+    assert_eq!(folder.run("toolcell", &["jq", ".", ".*.json", ".cache/*"]).success(), "2\n3\n");
 }

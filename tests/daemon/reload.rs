@@ -70,6 +70,22 @@ fn a_bad_policy_leaves_the_old_one_in_force_and_says_why() {
 }
 
 #[test]
+fn a_successor_takes_the_socket_while_the_old_daemon_finishes_its_calls() {
+    let folder = Folder::new();
+    let mut old = Daemon::start(&folder, &policy("old"));
+    let mut mcp = folder.serve(&["--socket", &old.socket]);
+    let finish = start_waiting(&mut mcp, &old);
+    old.signal(Signal::SIGTERM);
+    eventually("the socket is gone", || !fs::exists(&old.socket).unwrap());
+    let new = Daemon::start(&folder, &policy("new"));
+    let ask = || folder.run("toolcell", &["call", "--socket", &new.socket, "new"]).success();
+    assert_eq!(ask(), "new\n");
+    finish(&mut mcp);
+    assert!(old.child.wait().unwrap().success());
+    assert_eq!(ask(), "new\n");
+}
+
+#[test]
 fn a_stop_lets_running_calls_finish_and_leaves_nothing() {
     let folder = Folder::new();
     let tmp = folder.mkdir("tmp");
@@ -99,4 +115,20 @@ fn a_second_daemon_does_not_take_a_living_ones_socket_but_replaces_a_dead_ones()
     drop(first);
     let _second = Daemon::start(&folder, &policy("new"));
     assert_eq!(mcp.call("new", json!({})).output(), "new\n");
+}
+
+#[test]
+fn a_call_that_waits_is_decided_by_the_policy_in_force_at_its_turn() {
+    let folder = Folder::new();
+    let one_at_a_time = |name| format!("[limits]\nconcurrency = 1\n{}", policy(name));
+    let daemon = Daemon::start(&folder, &one_at_a_time("old"));
+    let mut mcp = folder.serve(&["--socket", &daemon.socket]);
+    let finish = start_waiting(&mut mcp, &daemon);
+    let waiting = mcp.start_call("old", json!({}));
+    eventually("it waits", || status(&folder, &daemon)["calls"]["waiting"] == 1);
+    folder.write_policy(&one_at_a_time("new"));
+    daemon.signal(Signal::SIGHUP);
+    eventually("the policy is reloaded", || daemon.log().contains("reloaded"));
+    finish(&mut mcp);
+    assert_eq!(mcp.await_response(waiting)["error"]["code"], -32602);
 }

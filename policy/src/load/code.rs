@@ -70,7 +70,7 @@ pub(super) fn variable_selects_code(name: &str) -> bool {
 
 impl Loader<'_> {
     /// Every word is tried as a program, since `env`, `xargs` and the like start another.
-    pub(super) fn check_code(&mut self, scope: &Scope, words: &[Word]) {
+    pub(super) fn check_code(&mut self, scope: &Scope, words: &[Word], stdin: Option<Word>) {
         let programs = words.iter().enumerate().filter_map(|(position, word)| {
             let name = word.constant()?.rsplit('/').next()?;
             (SHELLS.contains(&name) || interpreter(name).is_some()).then_some((position, name))
@@ -85,7 +85,9 @@ impl Loader<'_> {
                     (script.find(arguments).filter(|it| it.sole_param().is_none()), fix)
                 }
                 None => (
-                    shell_script(arguments),
+                    shell_script(arguments).or(stdin
+                        .as_ref()
+                        .filter(|_| position == 0 && shell_reads_stdin(arguments))),
                     "write `\"$1\"` in the script, and pass the value after it: \
                      `[\"sh\", \"-c\", '... \"$1\"', \"sh\", \"{{name}}\"]`",
                 ),
@@ -111,7 +113,13 @@ impl Script {
                 arguments.get(arguments.iter().position(is_option)? + 1)
             }
             Self::FirstOperand(options) => {
-                first_operand(arguments, options).map(|it| &arguments[it])
+                let values_of = |option: &str| {
+                    options
+                        .iter()
+                        .find(|(known, _)| *known == option)
+                        .map_or(0, |(_, count)| *count)
+                };
+                first_operand(arguments, values_of).map(|it| &arguments[it])
             }
         }
     }
@@ -119,24 +127,36 @@ impl Script {
 
 /// With `-c` among its options, a shell's first operand is its script.
 fn shell_script<'a, 't>(arguments: &'a [Word<'t>]) -> Option<&'a Word<'t>> {
-    let with_value = ["-o", "+o", "-O", "+O", "-eo", "-uo", "-euo", "-euxo", "--rcfile"];
-    let operand = first_operand(arguments, &with_value.map(|option| (option, 1)))?;
-    let is_c = |word: &Word| {
-        word.prefix() == "--command"
-            || word
-                .prefix()
-                .strip_prefix('-')
-                .is_some_and(|it| !it.starts_with('-') && it.contains('c'))
-    };
-    arguments[..operand].iter().any(is_c).then(|| &arguments[operand])
+    let operand = first_operand(arguments, shell_option_values)?;
+    let options = &arguments[..operand];
+    let has_script =
+        has_option(options, 'c') || options.iter().any(|word| word.prefix() == "--command");
+    has_script.then(|| &arguments[operand])
 }
 
-fn first_operand(arguments: &[Word], options_with_values: &[(&str, usize)]) -> Option<usize> {
+/// With `-s`, or with no operand, a shell's input is its script.
+fn shell_reads_stdin(arguments: &[Word]) -> bool {
+    first_operand(arguments, shell_option_values)
+        .is_none_or(|operand| has_option(&arguments[..operand], 's'))
+}
+
+fn has_option(options: &[Word], letter: char) -> bool {
+    let clusters = options.iter().filter_map(|word| word.prefix().strip_prefix('-'));
+    clusters.filter(|cluster| !cluster.starts_with('-')).any(|cluster| cluster.contains(letter))
+}
+
+/// Each `o` or `O` in a cluster such as `-Eeuo` takes a value.
+fn shell_option_values(option: &str) -> usize {
+    match option.starts_with("--") {
+        true => usize::from(["--rcfile", "--init-file"].contains(&option)),
+        false => option.matches(['o', 'O']).count(),
+    }
+}
+
+fn first_operand(arguments: &[Word], values_of: impl Fn(&str) -> usize) -> Option<usize> {
     let mut position = 0;
     while arguments.get(position)?.prefix().starts_with(['-', '+']) {
-        let option = arguments[position].constant();
-        let values = options_with_values.iter().find(|(known, _)| Some(*known) == option);
-        position += 1 + values.map_or(0, |(_, count)| *count);
+        position += 1 + arguments[position].constant().map_or(0, &values_of);
     }
     Some(position)
 }

@@ -44,13 +44,17 @@ impl Loader<'_> {
         let rest =
             groups.iter().flat_map(|group| group.iter().map(|it| Word::new(group.span(), it)));
         let words: Vec<_> = [Word::new(command.span(), &first)].into_iter().chain(rest).collect();
-        self.check_code(scope, &words);
+        let stdin = step
+            .stdin
+            .as_ref()
+            .and_then(|text| Some(At::new(text.span(), self.stdin(scope, text)?)));
+        self.check_code(scope, &words, stdin.as_ref().map(|stdin| Word::new(stdin.span(), stdin)));
 
         CommandRule {
             sha256: step.sha256.as_ref().and_then(|pin| self.pin(pin, program.as_deref()?)),
             program: program.unwrap_or_default().to_string_lossy().into(),
             groups: groups.into_iter().map(At::into_inner).collect(),
-            stdin: step.stdin.as_ref().and_then(|stdin| self.stdin(scope, stdin)),
+            stdin: stdin.map(At::into_inner),
         }
     }
 

@@ -170,6 +170,9 @@ impl Loader<'_> {
             let name = files[index].path.file_stem().unwrap_or_default().to_string_lossy();
             self.tool(&mut toolbox, &At::new(0..0, name.into()), toml, &inherited);
         }
+        for path in self.host.own_paths() {
+            self.writes.protect(path, "the daemon's own");
+        }
         self.check_writes();
 
         Some(Policy {
@@ -232,6 +235,13 @@ impl Loader<'_> {
         let file = audit.file.as_ref()?;
         let path = self.absolute(file, file.span())?;
         let folder = self.real(path.parent().unwrap_or(&path), file.span())?;
+        if self.host.real_path(&path).is_ok_and(|real| real.is_dir) {
+            return self.fail(
+                file.span(),
+                "this is a folder",
+                "name a file in it, such as `audit.jsonl`",
+            );
+        }
         self.needs(Need::Write(&folder.path), file.span());
         self.writes.protect(path.clone(), "the audit file");
         Some(path)

@@ -126,22 +126,32 @@ impl Loader<'_> {
         }
     }
 
-    /// `callers` on a root means nothing if a root around it is open to all.
+    /// A root's restrictions mean nothing if a root around it lacks them.
     fn check_not_exposed(&mut self, index: usize, span: Span) {
         let inner = self.roots[index].clone();
-        let exposes = |outer: &&Arc<Root>| {
-            let relative = inner.path.strip_prefix(&outer.path);
-            outer.callers == Callers::All
-                && outer.path.is_absolute()
-                && relative.is_ok_and(|it| outer.shows(it))
-        };
-        if inner.callers != Callers::All
-            && let Some(outer) = self.roots.iter().find(exposes)
-        {
-            let cause =
-                format!("every caller can reach this root through the root `{}`", outer.name);
-            let fix = format!("add this folder to the `exclude` of `{}`", outer.name);
-            self.mistake(span, cause, fix);
+        let exposure =
+            self.roots.iter().filter(|outer| !Arc::ptr_eq(outer, &inner)).find_map(|outer| {
+                let relative = inner
+                    .path
+                    .strip_prefix(&outer.path)
+                    .ok()
+                    .filter(|_| outer.path.is_absolute())?;
+                // Without `exclude`, a `dir` parameter can open the whole root, hidden folders too.
+                let reaches = outer.exclude.is_empty() || outer.shows(relative);
+                let voided = [
+                    (!outer.callers.are_among(&inner.callers), "its `callers`"),
+                    (!inner.exclude.is_empty(), "its `exclude`"),
+                    (outer.hidden && !inner.hidden, "hiding names that start with a dot"),
+                    (outer.writable && !inner.writable, "being read-only"),
+                ];
+                let (_, what) = voided.into_iter().find(|(is_void, _)| reaches && *is_void)?;
+                Some((outer.name.clone(), what))
+            });
+        if let Some((outer, what)) = exposure {
+            let cause = format!(
+                "callers can reach this root through the root `{outer}`, which gets around {what}"
+            );
+            self.mistake(span, cause, format!("add this folder to the `exclude` of `{outer}`"));
         }
     }
 

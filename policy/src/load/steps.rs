@@ -174,10 +174,21 @@ impl Loader<'_> {
                 fix,
             );
         }
+        self.check_no_secret(scope, &template, text.span());
         if template.prefix().len() > MAX_ARGUMENT_BYTES {
             return self.fail(text.span(), format!("the limit for {what} is 64 KiB"), "shorten it");
         }
         self.setting(scope, &template, text.span(), &[Type::String])
+    }
+
+    /// For places whose value messages quote.
+    fn check_no_secret(&mut self, scope: &Scope, template: &Template, span: Span) {
+        if let Some(param) =
+            template.params().map(|index| &scope.params[index]).find(|param| param.secret)
+        {
+            let cause = format!("`{}` is secret, and messages quote what stands here", param.name);
+            self.mistake(span, cause, "pass a secret in `vars`, `env` or `stdin`");
+        }
     }
 
     fn input(
@@ -249,7 +260,11 @@ impl Loader<'_> {
             self.mistake(roots.span(), cause, "move `roots` to the parameter");
         }
         ListRule {
-            pattern: text.pattern.as_ref().and_then(|it| self.plain_template(scope, it, it.span())),
+            pattern: text.pattern.as_ref().and_then(|it| {
+                let template = self.plain_template(scope, it, it.span())?;
+                self.check_no_secret(scope, &template, it.span());
+                Some(template)
+            }),
             roots: match dir {
                 Some(index) => scope.params[index].roots.clone(),
                 None => self.named_roots(&text.roots).unwrap_or_else(|| roots.to_vec()),

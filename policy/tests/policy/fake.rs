@@ -39,6 +39,10 @@ impl Host for FakeHost {
         Ok(Program { files: vec![path.clone(), PathBuf::from("/lib/libc.so")], path })
     }
 
+    fn own_paths(&self) -> Vec<PathBuf> {
+        vec!["/opt/toolcell/sandboxd-launcher".into()]
+    }
+
     fn sha256(&self, _: &Path) -> Result<String, String> {
         Ok(HASH.into())
     }

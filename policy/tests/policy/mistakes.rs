@@ -72,6 +72,10 @@ fn mistakes_in_a_step() {
         ("command = ['sh', '-c', 'echo {{x}}']", "would become code for sh"),
         ("command = ['/bin/bash', '-o', 'pipefail', '-ec', '{{x}}']", "\"$1\""),
         ("command = ['env', 'A=1', 'sh', ['-c', '--', 'echo {{x}}']]", "would become code"),
+        ("command = ['bash', '-Eeuo', 'pipefail', '-c', 'echo {{x}}']", "would become code"),
+        ("pipeline = [{ command = ['sh', '-e'], stdin = 'echo {{x}}' }]", "would become code"),
+        ("pipeline = [{ command = ['sh', '-s', 'a'], stdin = '{{x}}' }]", "would become code"),
+        ("pipeline = [{ command = ['a', '{{x}}'], write = ['/opt'] }]", "the daemon's own"),
         ("command = ['python3.11', '-c', 'print({{x}})']", "would become code"),
         ("command = ['jq', '--arg', 'a', 'b', '.id == {{x}}']", "`--arg`"),
         ("command = ['awk', '/{{x}}/']", "would become code"),
@@ -115,6 +119,14 @@ fn values_may_stand_where_they_stay_values() {
         let keys =
             format!("command = {command}\nparams.x = {{ type = 'string', required = true }}");
         assert!(argv(&load(&one_tool(&keys)), r#"{"x":"v"}"#).unwrap().concat().contains('v'));
+    }
+}
+
+#[test]
+fn a_secret_cannot_stand_where_messages_quote_it() {
+    for step in ["jq.filter = '{{x}}'", "list.pattern = '{{x}}/*'", "shape.at = '{{x}}'"] {
+        let keys = format!("{step}\nparams.x = {{ type = 'string', secret = true }}");
+        assert_one(&mistakes(&one_tool(&keys)), 7, "is secret");
     }
 }
 
@@ -181,6 +193,17 @@ fn mistakes_beside_the_tools() {
             "roots.a = { path = '/b/a', callers.users = [1] }\nroots.b.path = '/b'",
             "through the root `b`",
         ),
+        (
+            "roots.a = { path = '/b/.a', callers.users = [1] }\nroots.b = { path = '/b', callers.users = [1, 2] }",
+            "around its `callers`",
+        ),
+        (
+            "roots.a = { path = '/b', exclude = ['*.pem'] }\nroots.b.path = '/b'",
+            "around its `exclude`",
+        ),
+        ("roots.a.path = '/b/a'\nroots.b = { path = '/b', hidden = true }", "start with a dot"),
+        ("roots.a.path = '/b/a'\nroots.b = { path = '/b', writable = true }", "read-only"),
+        ("audit.file = '/var/log'", "is a folder"),
         ("bundles.git = {}\nroots.a = { path = '/a', exclude = ['*.pem'] }", "has `exclude`"),
         ("tools.read_output = { description = 'A.', command = ['a'] }", "toolcell's own tool"),
         ("tools.'a b' = { description = 'A.', command = ['a'] }", "cannot name a tool"),

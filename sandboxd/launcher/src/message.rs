@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::builtin::{Builtin, MemoryLimit};
 
+/// The messages have no names or tags of their own, so both sides must be of one version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// Room for any `Request` or `Report`; each is one packet.
 pub const MAX_PACKET_BYTES: usize = 1024;
 
@@ -141,4 +144,8 @@ pub fn send(socket: BorrowedFd, bytes: &[u8], descriptors: &[BorrowedFd]) -> io:
     let control = if numbers.is_empty() { &[][..] } else { &rights };
     let parts = [IoSlice::new(bytes)];
     Ok(sendmsg::<()>(socket.as_raw_fd(), &parts, control, MsgFlags::MSG_NOSIGNAL, None)?)
+}
+
+pub fn peer_is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }

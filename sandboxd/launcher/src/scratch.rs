@@ -3,9 +3,17 @@
 //! It holds the cells' empty working folder, their private temporary folders, and a symlink to each
 //! staging folder that the daemon has made inside a writable root.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, renameat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, fstatat};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 /// Starts the name of every folder that the daemon makes. No root shows such a name.
 pub const OWN_PREFIX: &str = ".toolcell-";
@@ -32,17 +40,47 @@ pub fn remove(scratch: &Path) {
     remove_tree(scratch);
 }
 
-/// Removes a folder that a tool has written to, even if it left folders without permissions.
-pub fn remove_tree(top: &Path) {
-    if fs::remove_dir_all(top).is_ok() {
-        return;
+/// Removes a folder that a tool has written to, however deep it is and whatever its modes.
+///
+/// It does not recurse: each subfolder is first moved up to the top. So depth costs neither stack
+/// nor descriptors, and no symlink is followed.
+pub fn remove_tree(path: &Path) {
+    let Ok(top) = open_folder(AT_FDCWD, path) else { return };
+    let mut numbers = (0u64..).map(|number| OsString::from(number.to_string()));
+    let mut folders = remove_files(&top);
+    while let Some(name) = folders.pop() {
+        let Ok(folder) = open_folder(top.as_fd(), name.as_ref()) else { continue };
+        for inner in remove_files(&folder) {
+            // A folder must be writable to be moved.
+            let _ = unlock(folder.as_fd(), inner.as_ref());
+            let is_free =
+                |name: &OsString| fstatat(&top, &**name, AtFlags::AT_SYMLINK_NOFOLLOW).is_err();
+            let moved = numbers.find(is_free);
+            folders
+                .extend(moved.filter(|moved| renameat(&folder, &*inner, &top, &**moved).is_ok()));
+        }
+        let _ = unlinkat(&top, &*name, UnlinkatFlags::RemoveDir);
     }
-    let mut folders = vec![top.to_path_buf()];
-    while let Some(folder) = folders.pop() {
-        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        folders.extend(inner.map(|entry| entry.path()));
-    }
-    let _ = fs::remove_dir_all(top);
+    let _ = fs::remove_dir(path);
+}
+
+fn open_folder(parent: BorrowedFd, name: &Path) -> nix::Result<OwnedFd> {
+    let _ = unlock(parent, name);
+    openat(parent, name, OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
+}
+
+fn unlock(parent: BorrowedFd, name: &Path) -> nix::Result<()> {
+    fchmodat(parent, name, Mode::S_IRWXU, FchmodatFlags::NoFollowSymlink)
+}
+
+/// Removes all but the subfolders, and returns their names.
+fn remove_files(folder: &OwnedFd) -> Vec<OsString> {
+    let entries = Dir::openat(folder, ".", OFlag::O_CLOEXEC, Mode::empty()).into_iter().flatten();
+    let names = entries
+        .map_while(Result::ok)
+        .map(|entry| OsStr::from_bytes(entry.file_name().to_bytes()).to_owned());
+    let is_folder = |name: &OsString| {
+        unlinkat(folder, &**name, UnlinkatFlags::NoRemoveDir) == Err(Errno::EISDIR)
+    };
+    names.filter(|name| name != "." && name != "..").filter(is_folder).collect()
 }

@@ -20,33 +20,30 @@ use crate::{During, cell, filter, scratch, sys};
 
 /// Serves the daemon, which is on standard input, until it goes away.
 pub fn main<E: Engine>() -> ExitCode {
-    let Some(scratch) = std::env::args_os()
-        .nth(1)
-        .map(PathBuf::from)
-        .filter(|path| scratch::is_named(path, scratch::SCRATCH_PREFIX))
-    else {
+    let mut arguments = std::env::args_os().skip(1);
+    let scratch = PathBuf::from(arguments.next().unwrap_or_default());
+    if !scratch::is_named(&scratch, scratch::SCRATCH_PREFIX) {
         eprintln!("sandboxd-launcher is started by sandboxd, not by hand");
         return ExitCode::FAILURE;
-    };
-    let mut cells = Cells::default();
-    let served = match set_up::<E>(&scratch) {
-        Ok(exits) => {
-            report(Report::Hello(Ok(getpid().as_raw()))).and_then(|()| cells.serve::<E>(&exits))
-        }
-        Err(error) => report(Report::Hello(Err(error.to_string()))),
-    };
-    cells.kill_all();
-    match served {
-        Err(error) if !daemon_is_gone(&error) => {
-            eprintln!("sandboxd-launcher: {error}");
-            ExitCode::FAILURE
-        }
-        // A daemon that was killed cannot tidy up for itself.
-        _ => {
-            scratch::remove(&scratch);
-            ExitCode::SUCCESS
-        }
     }
+    let exits = match arguments.next().is_some_and(|version| version == message::VERSION) {
+        true => set_up::<E>(&scratch),
+        false => Err(io::Error::other("the launcher is of another version; restart the daemon")),
+    };
+    let hello = report(Report::Hello(
+        exits.as_ref().map(|_| getpid().as_raw()).map_err(io::Error::to_string),
+    ));
+    let Ok(exits) = exits else { return ExitCode::FAILURE };
+    let mut cells = Cells::default();
+    let served = hello.and_then(|()| cells.serve::<E>(&exits));
+    cells.kill_all();
+    if let Some(error) = served.err().filter(|error| !message::peer_is_gone(error)) {
+        eprintln!("sandboxd-launcher: {error}");
+        return ExitCode::FAILURE;
+    }
+    // A daemon that was killed cannot tidy up for itself.
+    scratch::remove(&scratch);
+    ExitCode::SUCCESS
 }
 
 /// What every cell inherits. Returns the descriptor that tells when a child has exited.
@@ -70,10 +67,6 @@ fn set_up<E: Engine>(scratch: &Path) -> io::Result<SignalFd> {
 
 fn report(report: Report) -> io::Result<()> {
     message::send(io::stdin().as_fd(), &message::encode(&report)?, &[]).map(drop)
-}
-
-fn daemon_is_gone(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }
 
 #[derive(Default)]

@@ -45,6 +45,14 @@ pub fn set_env(name: &str, value: &str) -> io::Result<()> {
     Ok(())
 }
 
+/// glibc would give each of the daemon's helper threads a heap of its own, and never shrink them.
+pub fn use_one_heap() -> nix::Result<()> {
+    require_one_thread()?;
+    // SAFETY: no other thread can be allocating.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    Ok(())
+}
+
 /// Ends the process without the exit handlers that it inherited.
 pub(crate) fn exit(code: u8) -> ! {
     // SAFETY: `_exit` has no precondition.

@@ -89,6 +89,8 @@ const CLONE_REFUSED: c_int = CLONE_NEWNS
 const MAP_MASK: c_int = MAP_SHARED | MAP_ANONYMOUS | MAP_GROWSDOWN;
 const SOCKET_TYPE: c_int = !(SOCK_NONBLOCK | SOCK_CLOEXEC);
 const INTERNET: &[c_int] = &[AF_INET, AF_INET6];
+/// Lowering `RLIMIT_CORE` from 1 to 0 would hand the cell's memory to the host's core collector.
+const LIMITS_BUT_CORE: &[c_int] = &[0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 const ITSELF: &[c_int] = &[0];
 
 #[rustfmt::skip]
@@ -161,11 +163,12 @@ pub(crate) const TABLE: &[Row] = &[
     any(Nothing, &[SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getresuid, SYS_getgid,
         SYS_getegid, SYS_getresgid, SYS_getgroups, SYS_getrusage, SYS_getcpu, SYS_uname, SYS_sysinfo,
         SYS_getrandom, SYS_sched_get_priority_min, SYS_sched_get_priority_max]),
-    any(Nothing, legacy![SYS_getpgrp, SYS_getrlimit, SYS_setrlimit]),
+    any(Nothing, legacy![SYS_getpgrp, SYS_getrlimit]),
     // Thread libraries ask by thread id. The answer is public, as in `ps`.
     any(Nothing, &[SYS_sched_getparam, SYS_sched_getscheduler]),
     // With a pid, these reach any process of the uid.
-    only(Nothing, &[SYS_prlimit64, SYS_sched_getaffinity, SYS_getpgid, SYS_getsid], &[OneOf(0, ITSELF)]),
+    only(Nothing, &[SYS_prlimit64], &[OneOf(0, ITSELF), OneOf(1, LIMITS_BUT_CORE)]),
+    only(Nothing, &[SYS_sched_getaffinity, SYS_getpgid, SYS_getsid], &[OneOf(0, ITSELF)]),
     only(Nothing, &[SYS_getpriority, SYS_setpriority], &[OneOf(0, &[PRIO_PROCESS as _]), OneOf(1, ITSELF)]),
     only(Nothing, &[SYS_prctl], &[OneOf(0, &[PR_SET_NAME, PR_GET_NAME, PR_SET_NO_NEW_PRIVS, PR_GET_NO_NEW_PRIVS,
         PR_CAPBSET_READ])]),

@@ -20,9 +20,11 @@ use crate::queue::Ticket;
 /// Events that may wait for the caller. Beyond them the tool's pipe fills and the tool waits.
 const BUFFERED_EVENTS: usize = 4;
 
+/// An error means that the caller broke off, which must not look like the end of its input.
+pub type Input = BoxStream<'static, Result<Bytes, Status>>;
+
 pub struct Exchange {
-    /// An error means that the caller broke off, which must not look like the end of its input.
-    pub input: BoxStream<'static, Result<Bytes, Status>>,
+    pub input: Input,
     pub output: Output,
 }
 
@@ -42,7 +44,7 @@ pub struct Answer {
 }
 
 impl Exchange {
-    pub fn new(input: BoxStream<'static, Result<Bytes, Status>>) -> (Self, Answer) {
+    pub fn new(input: Input) -> (Self, Answer) {
         let (events, receiver) = mpsc::channel(BUFFERED_EVENTS);
         let ticket = Arc::<OnceLock<_>>::default();
         let answer = Answer { events: receiver, _ticket: ticket.clone() };

@@ -1,33 +1,27 @@
-//! Turns what a call wants into jobs for cells, each with its seccomp profile and Landlock ruleset.
+//! Turns what a call wants into a job for each of its cells.
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nix::fcntl::OFlag;
-use nix::sys::stat::SFlag;
 use sandboxd_launcher::builtin::{self, Builtin, InputFile, MemoryLimit};
-use sandboxd_launcher::message::{self, Job, Kind, Profile, Task};
+use sandboxd_launcher::message::{self, Job, Task};
 use toolcell_policy::{
-    Access, Action, Arguments, Caller, Grants, Hints, Input, Limits, PathGrant, Policy, Reach,
-    ResultForm, Step, Tool,
+    Access, Action, Arguments, Caller, Grants, Hints, Input, Limits, PathGrant, Policy, ResultForm,
+    Step, Tool,
 };
 
+use super::confinement::Confinement;
 use super::verdict::Verdict;
 use crate::cells::Order;
 use crate::cells::cgroup::Caps;
 use crate::daemon::Daemon;
-use crate::paths::contain::open_exact;
 use crate::paths::new_file::NewFile;
 use crate::paths::{self, Interest, Resolver, listing};
-use crate::ruleset::{self, EXECUTE, LIST, READ, Ruleset, WRITE};
+use crate::programs::Search;
 use crate::scratch::PrivateFolder;
 use crate::{During, Fault, host, programs};
-
-/// The Landlock ABIs that first checked `truncate`, and first kept signals inside a cell.
-const ABI_TRUNCATE: u32 = 3;
-pub const ABI_SIGNALS: u32 = 6;
 
 pub enum Wanted {
     Tool(Arc<Tool>, Arguments),
@@ -81,7 +75,7 @@ pub fn prepare(
     wanted: Wanted,
     interest: &Interest,
 ) -> Result<Launch, Verdict> {
-    let mut builder = Builder::new(daemon, policy);
+    let mut builder = Builder::new(daemon, policy, interest);
     match wanted {
         Wanted::Tool(tool, arguments) => {
             let mut resolver =
@@ -91,7 +85,7 @@ pub fn prepare(
             builder.launch.any_exit_is_ok = plan.any_exit_is_ok();
             builder.launch.new_files = resolver.new_files;
             builder.pipes = resolver.pipes;
-            plan.into_steps().into_iter().try_for_each(|step| builder.add_step(step, interest))?;
+            plan.into_steps().into_iter().try_for_each(|step| builder.add_step(step))?;
             if tool.result == ResultForm::Json {
                 builder.add_own(
                     "the check that the output is JSON",
@@ -122,6 +116,7 @@ pub fn prepare(
 struct Builder<'a> {
     daemon: &'a Daemon,
     policy: &'a Policy,
+    interest: &'a Interest,
     pipes: Vec<OwnedFd>,
     launch: Launch,
 }
@@ -138,7 +133,7 @@ struct Work {
 }
 
 impl<'a> Builder<'a> {
-    fn new(daemon: &'a Daemon, policy: &'a Policy) -> Self {
+    fn new(daemon: &'a Daemon, policy: &'a Policy, interest: &'a Interest) -> Self {
         let launch = Launch {
             stages: Vec::new(),
             stdin: Stdin::Bytes(Vec::new()),
@@ -148,10 +143,10 @@ impl<'a> Builder<'a> {
             new_files: Vec::new(),
             temporary: Vec::new(),
         };
-        Self { daemon, policy, pipes: Vec::new(), launch }
+        Self { daemon, policy, interest, pipes: Vec::new(), launch }
     }
 
-    fn add_step(&mut self, step: Step, interest: &Interest) -> Result<(), Verdict> {
+    fn add_step(&mut self, step: Step) -> Result<(), Verdict> {
         let Step { action, env, cwd, ok_exit, grants } = step;
         let mut pinned = None;
         let (name, task) = match action {
@@ -210,7 +205,7 @@ impl<'a> Builder<'a> {
                 ("the shape pass".into(), self.task(Builtin::Shape(shape)))
             }
             Action::List(list) => {
-                let listing = listing::render(&list, self.launch.limits.reply, interest)?;
+                let listing = listing::render(&list, self.launch.limits.reply, self.interest)?;
                 ("the listing".into(), self.task(Builtin::Print(listing)))
             }
         };
@@ -260,111 +255,25 @@ impl<'a> Builder<'a> {
 
     fn add(&mut self, work: Work) -> Result<(), Fault> {
         let Work { name, task, pinned, env, cwd, ok_exit, grants } = work;
-        let abi = self.daemon.machine.landlock_abi;
-        let (kind, program) = match &task {
-            Task::Program { path, .. } => (Kind::Program, Some(path)),
-            Task::Builtin { host_jq: Some(path), .. } => (Kind::HostJq, Some(path)),
-            Task::Builtin { host_jq: None, .. } => (Kind::Builtin, None),
-        };
         let temporary = grants.tmp.then(|| self.daemon.scratch.temporary_folder()).transpose()?;
-        let env = environment(env, temporary.as_ref().map(|folder| folder.path.as_path()));
-
-        let mut ruleset = Ruleset::new(abi, &grants)?;
-        ruleset.allow_existing(ruleset::TIME_ZONES, READ)?;
-        if let Some(program) = program {
-            let search = env
-                .iter()
-                .find(|(name, _)| name == "PATH")
-                .map_or(programs::PATH, |(_, path)| path);
-            self.allow_programs(
-                &mut ruleset,
-                [program].into_iter().chain(grants.exec.iter().flatten()),
-                search,
-            )?;
-        }
-        if grants.tcp != Reach::None || grants.dns {
-            ruleset.allow_existing(ruleset::NETWORK_BASICS, READ)?;
-        }
-        pinned.iter().try_for_each(|program| ruleset.allow(program, EXECUTE))?;
-        temporary.iter().try_for_each(|folder| ruleset.allow_path(&folder.path, WRITE))?;
-        grants.paths.iter().try_for_each(|grant| self.allow_grant(&mut ruleset, grant))?;
-
-        let writes = |grant: &PathGrant| {
-            matches!(grant.access, Access::WriteDir | Access::NewFile | Access::FixedWrite)
+        let temporary_path = temporary.as_ref().map(|folder| folder.path.as_path());
+        let env = environment(env, temporary_path);
+        let confinement = Confinement {
+            daemon: self.daemon,
+            task: &task,
+            grants: &grants,
+            search: Search::of(&env),
+            pinned: pinned.as_ref(),
+            temporary: temporary_path,
+            pipes: &self.pipes,
         };
-        self.launch.order.profiles.push(Profile {
-            kind,
-            children: grants.exec.is_some(),
-            signals: grants.exec.is_some() && abi >= ABI_SIGNALS,
-            truncate: (grants.tmp || grants.paths.iter().any(writes)) && abi >= ABI_TRUNCATE,
-            shared_memory: kind == Kind::Program && self.daemon.cells.has_cgroups(),
-            tcp: grants.tcp != Reach::None,
-            udp: grants.dns,
-            unix: grants.unix != Reach::None,
-            locks: grants.locks,
-            metadata: grants.metadata,
-        });
+        let ruleset = confinement.ruleset(self.interest)?;
+        self.launch.order.profiles.push(confinement.profile());
         let job = Job { limits: self.cell_limits(), env, cwd, task };
         let extra = pinned.map(OwnedFd::from).into_iter().chain(self.pipes.drain(..)).collect();
         self.launch.temporary.extend(temporary);
-        self.launch.stages.push(Stage {
-            name,
-            ok_exit,
-            job,
-            ruleset: ruleset.into_descriptor()?,
-            extra,
-        });
+        self.launch.stages.push(Stage { name, ok_exit, job, ruleset, extra });
         Ok(())
-    }
-
-    fn allow_programs<'p>(
-        &self,
-        ruleset: &mut Ruleset,
-        programs: impl Iterator<Item = &'p PathBuf>,
-        search: &str,
-    ) -> Result<(), Fault> {
-        for program in programs {
-            let needs = self
-                .daemon
-                .machine
-                .programs
-                .needs(program, search)
-                .during(format_args!("run {}", program.display()))?;
-            needs.execute.iter().try_for_each(|file| ruleset.allow_path(file, EXECUTE))?;
-            ruleset.allow_existing(needs.libraries.iter().chain(&needs.runtime), READ)?;
-        }
-        ruleset.allow_existing(ruleset::PROGRAM_BASICS.iter(), READ)?;
-        ruleset.allow_path("/dev/null".as_ref(), WRITE)?;
-        ruleset.allow_path(&self.daemon.scratch.empty_folder(), LIST)
-    }
-
-    fn allow_grant(
-        &self,
-        ruleset: &mut Ruleset,
-        PathGrant { path, access }: &PathGrant,
-    ) -> Result<(), Fault> {
-        if let Some((_, pipe)) =
-            self.pipes.iter().enumerate().find(|(index, _)| paths::pipe_path(*index) == *path)
-        {
-            // Landlock takes no rule for a pipe without a name, and needs none.
-            let _ = ruleset.allow(pipe, READ);
-            return Ok(());
-        }
-        let (path, kind, rights) = match access {
-            Access::FixedRead => return ruleset.allow_path(path, READ),
-            Access::FixedWrite => return ruleset.allow_path(path, WRITE),
-            Access::ReadFile => (&**path, SFlag::S_IFREG, READ),
-            Access::ListDir => (&**path, SFlag::S_IFDIR, LIST),
-            Access::ReadDir => (&**path, SFlag::S_IFDIR, READ),
-            Access::WriteDir => (&**path, SFlag::S_IFDIR, WRITE),
-            Access::NewFile => (path.parent().unwrap_or(path), SFlag::S_IFDIR, WRITE),
-        };
-        let inode = open_exact(path, OFlag::O_PATH)
-            .during(format_args!("open {path:?} as it was when checked"))?;
-        if ruleset::file_type(&inode)? != kind {
-            return Err(format!("{path:?} changed while the call was being checked"));
-        }
-        ruleset.allow(inode, rights)
     }
 
     fn cell_limits(&self) -> message::Limits {

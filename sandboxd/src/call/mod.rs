@@ -1,13 +1,14 @@
 //! One call, from its first message to its last.
 
+pub mod confinement;
 mod exchange;
 pub mod launch;
+mod pipes;
 mod supervise;
 pub mod verdict;
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::time::Instant;
 use tonic::Status;
 use toolcell_policy::{Policy, Tool};
@@ -17,7 +18,7 @@ use uuid::Uuid;
 use crate::audit::{self, Event, Subject, Target};
 use crate::daemon::Daemon;
 use crate::paths::{self, Interest, new_file, resources};
-use crate::queue::{self, Ticket};
+use crate::queue::{self, Slot};
 use crate::rpc::{Peer, catalog};
 use crate::{Fault, lock, off_thread};
 pub use exchange::Exchange;
@@ -25,8 +26,9 @@ use exchange::Output;
 use launch::{Launch, Wanted};
 use verdict::{Limit, Verdict};
 
-/// A name in a record is cut here. No tool has a longer one, and no file a longer path.
-const MAX_NAME_BYTES: usize = 12 << 10;
+/// A record cuts a name here. No tool has a longer one, and no file a longer URI.
+const MAX_TOOL_BYTES: usize = 128;
+const MAX_URI_BYTES: usize = 16 << 10;
 
 struct Call {
     daemon: Arc<Daemon>,
@@ -34,8 +36,8 @@ struct Call {
     peer: Peer,
     subject: Subject,
     /// As the record shows them; null until they have been checked.
-    arguments: Value,
-    ticket: Option<Arc<Ticket>>,
+    arguments: audit::Arguments,
+    slot: Option<Arc<Slot>>,
 }
 
 /// Why a call never started.
@@ -49,15 +51,13 @@ enum Stop {
 pub async fn serve(daemon: Arc<Daemon>, peer: Peer, start: Start, mut exchange: Exchange) {
     let mut call = Call::new(daemon, peer, &start);
     let outcome = match call.decide(start, &mut exchange).await {
-        Ok((launch, started)) => {
-            match call.record(Event::Start { arguments: &call.arguments }).await {
-                Ok(()) => Ok(call.run(launch, started, &mut exchange).await),
-                Err(fault) => Ok(Verdict::Fault(format!("the call did not run: {fault}"))),
-            }
-        }
+        Ok((launch, started)) => match call.record_start().await {
+            Ok(()) => Ok(call.run(launch, started, &mut exchange).await),
+            Err(fault) => Ok(Verdict::Fault(format!("the call did not run: {fault}"))),
+        },
         Err(stop) => call.refuse(stop).await,
     };
-    call.ticket.iter().for_each(|ticket| ticket.finish());
+    call.slot = None;
     outcome
         .as_ref()
         .unwrap_or(&Verdict::Refused(String::new()))
@@ -68,10 +68,11 @@ pub async fn serve(daemon: Arc<Daemon>, peer: Peer, start: Start, mut exchange: 
 impl Call {
     fn new(daemon: Arc<Daemon>, peer: Peer, start: &Start) -> Self {
         let policy = daemon.policy();
-        let cut = |name: &str| name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_string();
+        let cut = |name: &str, most| name[..name.floor_char_boundary(most)].to_string();
+        let uri_bytes = if policy.admits(&peer.caller) { MAX_URI_BYTES } else { MAX_TOOL_BYTES };
         let target = match &start.target {
-            Some(start::Target::Resource(uri)) => Target::Resource(cut(uri)),
-            Some(start::Target::Tool(name)) => Target::Tool(cut(name)),
+            Some(start::Target::Resource(uri)) => Target::Resource(cut(uri, uri_bytes)),
+            Some(start::Target::Tool(name)) => Target::Tool(cut(name, MAX_TOOL_BYTES)),
             None => Target::Tool(String::new()),
         };
         let id = Uuid::new_v4().simple().to_string();
@@ -82,7 +83,7 @@ impl Call {
             target,
             policy: policy.hash().into(),
         };
-        Self { daemon, policy, peer, subject, arguments: Value::Null, ticket: None }
+        Self { daemon, policy, peer, subject, arguments: audit::Arguments::default(), slot: None }
     }
 
     /// Everything before the launch. The call's time starts once it has its turn.
@@ -91,9 +92,11 @@ impl Call {
         start: Start,
         exchange: &mut Exchange,
     ) -> Result<(Launch, Instant), Stop> {
-        self.peer.admitted_by(&self.policy).map_err(Stop::Unknown)?;
+        self.await_turn(self.find_tool()?.as_ref(), &exchange.output).await?;
+        // A reload while it waited may have taken its rights away.
+        self.policy = self.daemon.policy();
+        self.subject.policy = self.policy.hash().into();
         let tool = self.find_tool()?;
-        self.await_turn(tool.as_ref(), &exchange.output).await?;
         let started = Instant::now();
         let limits = tool.as_ref().map_or(*self.policy.limits(), |tool| tool.limits);
         let wanted = match tool {
@@ -101,7 +104,7 @@ impl Call {
                 exchange.output.admit(catalog::delivery(&tool));
                 let text = exchange.arguments(start, limits.timeout).await?;
                 let arguments = tool.check(&text)?;
-                self.arguments = audit::bounded(arguments.for_audit());
+                self.arguments = audit::Arguments::new(arguments.for_audit());
                 Wanted::Tool(tool, arguments)
             }
             None => self.find_resource(&exchange.output)?,
@@ -110,7 +113,12 @@ impl Call {
         let (daemon, policy, caller) =
             (self.daemon.clone(), self.policy.clone(), self.peer.caller.clone());
         let (_holder, interest) = Interest::new();
-        let prepare = move || launch::prepare(&daemon, &policy, &caller, wanted, &interest);
+        let slot = self.slot.clone();
+        let prepare = move || {
+            // A caller that cancels gets no new turn until this has ended.
+            let _held = slot;
+            launch::prepare(&daemon, &policy, &caller, wanted, &interest)
+        };
         if !needs_files {
             return Ok((prepare()?, started));
         }
@@ -123,6 +131,7 @@ impl Call {
 
     /// `None` for a resource.
     fn find_tool(&self) -> Result<Option<Arc<Tool>>, Stop> {
+        self.peer.admitted_by(&self.policy).map_err(Stop::Unknown)?;
         let Target::Tool(name) = &self.subject.target else { return Ok(None) };
         let unknown = || {
             Stop::Unknown(Status::not_found(format!(
@@ -152,9 +161,9 @@ impl Call {
     }
 
     async fn await_turn(&mut self, tool: Option<&Arc<Tool>>, output: &Output) -> Result<(), Stop> {
-        let (ticket, turn) = self.daemon.queue.join(self.peer.caller.uid, tool)?;
-        let ticket = self.ticket.insert(Arc::new(ticket));
-        output.hold_until_read(ticket.clone());
+        let (slot, turn) = self.daemon.queue.join(self.peer.caller.uid, tool)?;
+        output.hold_until_read(slot.0.clone());
+        self.slot = Some(Arc::new(slot));
         tokio::select! {
             biased;
             () = output.cancelled() => Err(Verdict::Cancelled.into()),
@@ -198,8 +207,16 @@ impl Call {
             Stop::Unknown(status) => (status.message().to_string(), Err(status)),
             Stop::Verdict(verdict) => (verdict.to_string(), Ok(verdict)),
         };
-        let _ = self.record(Event::Refused { reason: &reason, arguments: &self.arguments }).await;
+        let _ =
+            self.record(Event::Refused { reason: &reason, arguments: &self.arguments.shown }).await;
         outcome
+    }
+
+    async fn record_start(&self) -> Result<(), Fault> {
+        for event in self.arguments.start_events() {
+            self.record(event).await?;
+        }
+        Ok(())
     }
 
     async fn record(&self, event: Event<'_>) -> Result<(), Fault> {

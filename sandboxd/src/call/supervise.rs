@@ -1,38 +1,28 @@
-//! Runs a call's cells: connects them, passes on their output and holds them to their limits.
+//! Runs a call's cells: starts them, holds them to their limits, and judges how they ended.
 
-use std::collections::VecDeque;
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use nix::sys::signal::Signal;
-use sandboxd_launcher::message::{Ending, SETUP_FAILED};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe;
+use sandboxd_launcher::message::{Ending, SETUP_FAILED, peer_is_gone};
 use tokio::time::{Instant, sleep, timeout};
 use toolcell_policy::Limits;
-use toolcell_proto::MAX_CHUNK_BYTES;
-use toolcell_proto::call_event::Event;
 
-use super::exchange::{Exchange, Output};
+use super::exchange::Exchange;
 use super::launch::{Launch, Stage, Stdin};
+use super::pipes::{Pipes, Stderr, feed, outlasts_reader, pass_stdout};
 use super::verdict::{self, Limit, Verdict};
 use crate::cells::{Cell, Cells, Crew, usage};
 use crate::{During, Fault};
 
-/// Of a long stderr, the caller gets this much of the start and of the end.
-const STDERR_KEPT_BYTES: usize = 16 << 10;
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 /// How long a killed cell is waited for. Only one that is stuck in the kernel takes longer.
 const BURIAL: Duration = Duration::from_secs(10);
-/// After its reader has ended, a step gets this long and this much output to end by itself.
-const LAST_WORDS: (Duration, u64) = (Duration::from_millis(100), 256 << 10);
 
 pub struct Run {
     pub verdict: Verdict,
@@ -63,8 +53,7 @@ pub async fn run(
             Err(verdict) => return Run { verdict, ..run },
         };
     let Exchange { input, output } = exchange;
-    let mut stderr =
-        Stderr { bounded: limits.output.is_some(), total: 0, sent: 0, end: VecDeque::new() };
+    let mut stderr = Stderr::new(limits.output.is_some());
     let with_children = launch.order.profiles.iter().any(|profile| profile.children);
 
     let work = async {
@@ -115,7 +104,7 @@ pub async fn run(
                 launch.stages.iter().zip(&endings).zip(excused).filter(|(_, excused)| !excused);
             let judged: Vec<_> = judged.map(|((stage, ending), _)| (stage, *ending)).collect();
             run.all_exits_ok = judged.iter().all(|(stage, ending)| exited_ok(stage, *ending));
-            judge(&judged, launch, stderr.end.make_contiguous())
+            judge(&judged, launch, stderr.last_words())
         }
     };
     run
@@ -147,47 +136,6 @@ fn fails_call(stage: &Stage, ending: Ending, launch: &Launch) -> bool {
     !(exited_ok(stage, ending) || launch.any_exit_is_ok && exit_code(ending).is_some())
 }
 
-struct Pipes {
-    stdin: io::PipeWriter,
-    stdout: pipe::Receiver,
-    stderr: pipe::Receiver,
-    /// Our own copy of the reading end behind each stage but the last.
-    between: Vec<OwnedFd>,
-    /// Each stage's stdin, stdout and stderr.
-    ends: Vec<[OwnedFd; 3]>,
-}
-
-impl Pipes {
-    fn new(launch: &Launch) -> io::Result<Self> {
-        let (reader, stdin) = io::pipe()?;
-        let (stderr, stderr_end) = io::pipe()?;
-        let (mut reader, mut between, mut ends) = (OwnedFd::from(reader), Vec::new(), Vec::new());
-        for _ in &launch.stages {
-            if !ends.is_empty() {
-                between.push(reader.try_clone()?);
-            }
-            let (next, writer) = io::pipe()?;
-            ends.push([
-                std::mem::replace(&mut reader, next.into()),
-                writer.into(),
-                stderr_end.try_clone()?.into(),
-            ]);
-        }
-        Ok(Self {
-            stdin,
-            stdout: receiver(reader)?,
-            stderr: receiver(stderr.into())?,
-            between,
-            ends,
-        })
-    }
-}
-
-fn receiver(pipe: OwnedFd) -> io::Result<pipe::Receiver> {
-    rustix::io::ioctl_fionbio(&pipe, true)?;
-    pipe::Receiver::from_owned_fd_unchecked(pipe)
-}
-
 async fn start(crew: &Crew, launch: &Launch, ends: Vec<[OwnedFd; 3]>) -> Result<(), Fault> {
     for ((cell, stage), ends) in crew.cells.iter().zip(&launch.stages).zip(ends) {
         let descriptors: Vec<_> =
@@ -195,40 +143,11 @@ async fn start(crew: &Crew, launch: &Launch, ends: Vec<[OwnedFd; 3]>) -> Result<
         let job = stage.job.framed().during("encode the job")?;
         match cell.start(&job, &descriptors).await {
             // The cell has died, and its ending will say of what.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            Err(error) if peer_is_gone(&error) => {}
             sent => sent.during("hand the job to its cell")?,
         }
     }
     Ok(())
-}
-
-/// Resolves only if the caller breaks off its input. A tool need not read all of it.
-async fn feed(
-    pipe: io::PipeWriter,
-    stdin: Stdin,
-    input: &mut (impl futures_util::Stream<Item = Result<Bytes, tonic::Status>> + Unpin),
-    output: &Output,
-) -> Verdict {
-    if !matches!(&stdin, Stdin::Bytes(bytes) if bytes.is_empty()) {
-        let mut pipe = match pipe::Sender::from_owned_fd(pipe.into()).during("write to the tool") {
-            Ok(pipe) => pipe,
-            Err(fault) => return fault.into(),
-        };
-        if let Stdin::Bytes(bytes) = stdin {
-            let _ = pipe.write_all(&bytes).await;
-        } else {
-            output.announce().await;
-            while let Some(chunk) = input.next().await {
-                let Ok(chunk) = chunk else { return Verdict::Cancelled };
-                if pipe.write_all(&chunk).await.is_err() {
-                    break;
-                }
-            }
-        }
-    } else {
-        drop(pipe);
-    }
-    std::future::pending().await
 }
 
 /// Waits for every stage. Returns which of them are excused: those that lost their reader, and
@@ -238,7 +157,7 @@ async fn await_stages(
     launch: &Launch,
     between: Vec<OwnedFd>,
 ) -> Result<Vec<bool>, Verdict> {
-    let failed = &std::sync::atomic::AtomicBool::new(false);
+    let failed = &AtomicBool::new(false);
     let mut behind = between.into_iter().zip(&crew.cells[1..]);
     let stages = crew.cells.iter().zip(&launch.stages).map(|(cell, stage)| {
         let behind = behind.next();
@@ -255,7 +174,7 @@ async fn await_stages(
             if cut_off || !fails_call(stage, ending, launch) {
                 return Ok::<_, Verdict>(cut_off);
             }
-            let another_failed = failed.swap(true, std::sync::atomic::Ordering::Relaxed);
+            let another_failed = failed.swap(true, Ordering::Relaxed);
             crew.kill();
             Ok(another_failed
                 && ExitStatus::from_raw(ending.wait_status).signal()
@@ -263,96 +182,6 @@ async fn await_stages(
         }
     });
     try_join_all(stages).await
-}
-
-/// Whether a step goes on writing after its reader has ended. Then its pipe is closed, as in a
-/// shell, and however it takes that is no failure. Until then its own exit code counts.
-async fn outlasts_reader(pipe: OwnedFd, reader: &Cell) -> bool {
-    let _ = reader.ended().await;
-    let Ok(pipe) = receiver(pipe) else { return false };
-    let unread = rustix::io::ioctl_fionread(&pipe).unwrap_or_default();
-    let (mut old_and_one_new, mut nowhere) = (pipe.take(unread + 1), tokio::io::sink());
-    let _ = tokio::io::copy(&mut old_and_one_new, &mut nowhere).await;
-    let (patience, most) = LAST_WORDS;
-    let rest = timeout(
-        patience,
-        tokio::io::copy(&mut old_and_one_new.into_inner().take(most), &mut nowhere),
-    )
-    .await;
-    !matches!(rest, Ok(Ok(length)) if length < most)
-}
-
-async fn next_chunk(pipe: &pipe::Receiver) -> Result<Option<Bytes>, Fault> {
-    // Most chunks are small, and one that waits for a slow reader should hold no more than itself.
-    let read = || {
-        let mut buffer = [0; MAX_CHUNK_BYTES];
-        pipe.try_read(&mut buffer).map(|length| Bytes::copy_from_slice(&buffer[..length]))
-    };
-    loop {
-        match pipe.readable().await.and_then(|()| read()) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            chunk => {
-                return chunk
-                    .map(|chunk| (!chunk.is_empty()).then_some(chunk))
-                    .during("read the tool's output");
-            }
-        }
-    }
-}
-
-async fn pass_stdout(
-    pipe: pipe::Receiver,
-    output: &Output,
-    limit: Option<u64>,
-    total: &mut u64,
-) -> Result<(), Verdict> {
-    while let Some(chunk) = next_chunk(&pipe).await? {
-        let allowed = chunk.len().min(limit.map_or(usize::MAX, |limit| (limit - *total) as usize));
-        *total += allowed as u64;
-        output.send(Event::Stdout(chunk.slice(..allowed))).await;
-        if allowed < chunk.len() {
-            return Err(Verdict::Limit(Limit::Output(*total)));
-        }
-    }
-    Ok(())
-}
-
-struct Stderr {
-    bounded: bool,
-    total: usize,
-    sent: usize,
-    /// The latest bytes.
-    end: VecDeque<u8>,
-}
-
-impl Stderr {
-    async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
-        while let Some(chunk) = next_chunk(&pipe).await? {
-            self.total += chunk.len();
-            self.end.extend(&chunk);
-            self.end.drain(..self.end.len().saturating_sub(STDERR_KEPT_BYTES));
-            let live = if self.bounded {
-                chunk.len().min(STDERR_KEPT_BYTES - self.sent)
-            } else {
-                chunk.len()
-            };
-            if live > 0 {
-                output.send(Event::Stderr(chunk.slice(..live))).await;
-                self.sent += live;
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(&self, output: &Output) {
-        let kept = (self.total - self.sent).min(self.end.len());
-        let mut text = match self.total - self.sent - kept {
-            0 => Vec::new(),
-            omitted => format!("\n[{omitted} bytes of stderr left out]\n").into_bytes(),
-        };
-        text.extend(self.end.range(self.end.len() - kept..));
-        output.send_with_end(text);
-    }
 }
 
 fn cgroup_limit(crew: &Crew, limits: &Limits) -> Option<Limit> {
@@ -363,18 +192,19 @@ fn cgroup_limit(crew: &Crew, limits: &Limits) -> Option<Limit> {
 
 /// Resolves when the call is found past a limit that the kernel does not stop it for.
 async fn watch_usage(crew: &Crew, limits: &Limits, with_children: bool) -> Limit {
+    let past_cpu = |used| limits.cpu.filter(|&cpu| used > cpu).map(Limit::Cpu);
     loop {
         sleep(SAMPLE_EVERY).await;
         let passed = if let Some(cgroup) = &crew.cgroup {
-            let cpu = limits.cpu.filter(|cpu| u128::from(cgroup.cpu_micros()) > cpu.as_micros());
-            cgroup_limit(crew, limits).or(cpu.map(Limit::Cpu))
+            cgroup_limit(crew, limits).or(past_cpu(Duration::from_micros(cgroup.cpu_micros())))
         } else {
             let living: Vec<_> =
                 crew.cells.iter().filter(|cell| cell.is_alive()).map(|cell| cell.pid).collect();
             let usage = usage::sample(&living, with_children);
             let processes = (usage.threads > limits.processes.into())
                 .then_some(Limit::Processes(limits.processes));
-            processes.or(limits.memory.filter(|&memory| usage.memory > memory).map(Limit::Memory))
+            let memory = limits.memory.filter(|&memory| usage.memory > memory).map(Limit::Memory);
+            processes.or(memory).or(past_cpu(usage.cpu))
         };
         if let Some(limit) = passed {
             return limit;

@@ -1,9 +1,10 @@
 //! A cgroup v2 for each call, beneath the one that was delegated to the daemon.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use nix::unistd::{Pid, getpid};
 
@@ -12,6 +13,8 @@ use crate::{During, Fault};
 
 const MOUNT: &str = "/sys/fs/cgroup";
 const CALL_PREFIX: &str = "call-";
+/// How long killed processes get to leave a cgroup.
+const GRACE: Duration = Duration::from_secs(10);
 
 /// The daemon's own subtree.
 pub struct Delegation {
@@ -107,16 +110,22 @@ impl Cgroup {
         let _ = set(&self.0, "cgroup.kill", 1);
     }
 
+    /// Blocks while processes are still dying in it, as they are after the launcher's death.
     pub fn remove(self) {
-        if let Err(error) = fs::remove_dir(&self.0)
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            tracing::warn!("cannot remove {}: {error}", self.0.display());
+        let started = Instant::now();
+        while let Err(error) = fs::remove_dir(&self.0) {
+            match error.kind() {
+                ErrorKind::NotFound => return,
+                ErrorKind::ResourceBusy if started.elapsed() < GRACE => self.kill(),
+                _ => return tracing::warn!("cannot remove {}: {error}", self.0.display()),
+            }
+            std::thread::sleep(Duration::from_millis(10));
         }
     }
 
+    /// `oom_kill` alone also counts kills for the limit of the service, or of the host.
     pub fn ran_out_of_memory(&self) -> bool {
-        self.figure("memory.events", "oom_kill ") > Some(0)
+        ["oom ", "oom_kill "].iter().all(|event| self.figure("memory.events", event) > Some(0))
     }
 
     pub fn ran_out_of_processes(&self) -> bool {

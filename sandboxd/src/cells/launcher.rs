@@ -72,7 +72,7 @@ impl Launcher {
                 Report::Hello(pid) => {
                     Ok((socket, pid.map_err(|fault| format!("nothing will run: {fault}"))?))
                 }
-                _ => Err("the launcher is of another version; restart the daemon".to_string()),
+                _ => Err("the launcher did not say hello".to_string()),
             }
         };
         let (socket, pid) =
@@ -132,7 +132,7 @@ impl Launcher {
                     .await;
                 match (sent, request) {
                     // The launcher is leaving; let it finish.
-                    (Err(error), _) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                    (Err(error), _) if message::peer_is_gone(&error) => {}
                     (Err(error), Request::Fork(id, _)) => {
                         self.note(Report::Forked(id, Err(error.raw_os_error().unwrap_or_default())))
                     }
@@ -272,7 +272,7 @@ async fn receive(socket: &UnixStream) -> io::Result<Report> {
         .await
     {
         Ok(length @ 1..) => message::decode(&packet[..length]),
-        Err(error) if error.kind() != io::ErrorKind::ConnectionReset => Err(error),
+        Err(error) if !message::peer_is_gone(&error) => Err(error),
         _ => Err(io::ErrorKind::UnexpectedEof.into()),
     }
 }

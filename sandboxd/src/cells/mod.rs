@@ -6,12 +6,12 @@ pub mod usage;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::try_join_all;
 use nix::unistd::Pid;
-use sandboxd_launcher::message::Profile;
+use sandboxd_launcher::message::{Profile, VERSION};
 use tokio::task::JoinHandle;
 
 use crate::{During, Fault, lock, off_thread};
@@ -58,10 +58,9 @@ impl Cells {
         delegation: Option<Delegation>,
     ) -> Result<Arc<Self>, Fault> {
         nix::sys::prctl::set_child_subreaper(true).during("adopt orphans")?;
-        let program = std::env::current_exe()
-            .during("find sandboxd-launcher")?
-            .with_file_name("sandboxd-launcher");
-        let command = [wrapper, vec![program.into(), scratch.into()]].concat();
+
+        let command =
+            [wrapper, vec![launcher_path()?.into(), scratch.into(), VERSION.into()]].concat();
         let launcher = Launcher::start(&command).await?;
         let session = Mutex::new(launcher.session);
         Ok(Arc::new(Self {
@@ -139,11 +138,18 @@ impl Cells {
         let mut launcher = self.launcher.lock().await;
         if !launcher.is_alive() {
             launcher.gone().await;
+            lock(&self.spares).retain(|(_, spare)| !spare.is_finished());
             *launcher = Launcher::start(&self.command).await?;
             *lock(&self.session) = launcher.session;
         }
         Ok(launcher.clone())
     }
+}
+
+pub fn launcher_path() -> Result<PathBuf, Fault> {
+    Ok(std::env::current_exe()
+        .during("find sandboxd-launcher")?
+        .with_file_name("sandboxd-launcher"))
 }
 
 impl Crew {

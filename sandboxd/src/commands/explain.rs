@@ -9,12 +9,13 @@ use toolcell_policy::{
 
 use super::{CallLine, print};
 use crate::Fault;
-use crate::call::launch::{self, ABI_SIGNALS};
+use crate::call::confinement::ABI_SIGNALS;
+use crate::call::launch;
 use crate::call::verdict::{Limit, size};
 use crate::host::Machine;
 use crate::load::Origin;
 use crate::paths::{Interest, Resolver};
-use crate::programs;
+use crate::programs::Search;
 use crate::scratch::Scratch;
 
 const ABI_UDP: u32 = 10;
@@ -91,8 +92,7 @@ impl Page<'_> {
             "cwd",
             step.cwd.as_ref().map_or("an empty folder".into(), |cwd| format!("{cwd:?}")),
         );
-        let search =
-            env.iter().find(|(name, _)| name == "PATH").map_or(programs::PATH, |(_, path)| path);
+        let search = &Search::of(&env);
         for program in
             program.into_iter().chain(step.grants.exec.iter().flatten().map(AsRef::as_ref))
         {
@@ -102,7 +102,7 @@ impl Page<'_> {
                 format_args!("{:?}, with {} libraries", needs.execute, needs.libraries.len()),
             );
             needs.runtime.iter().for_each(|path| {
-                self.row("read", format_args!("{path:?}: the interpreter's own files"))
+                self.row("read", format_args!("{path:?}: modules and libraries of the program"))
             });
         }
         self.row(
@@ -170,7 +170,7 @@ impl Page<'_> {
             let reach = if abi >= ABI_UDP {
                 "port 53 of any host"
             } else {
-                "any port of any host: port 53 alone needs Linux 7.2"
+                "and from any port of any host: port 53 alone needs Linux 7.2"
             };
             self.row("dns", format_args!("UDP to {reach}"));
         }

@@ -69,6 +69,7 @@ struct CallLine {
 }
 
 pub fn main() -> ExitCode {
+    let _ = sandboxd_launcher::sys::use_one_heap();
     // One thread serves every call: they only wait, and the work is in the cells.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().during("start");

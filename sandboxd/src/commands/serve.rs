@@ -1,13 +1,16 @@
 //! Running the daemon: on a socket for all callers, or privately for one front-end.
 
+use std::cell::RefCell;
 use std::ffi::CString;
 use std::fs::{self, Permissions};
+use std::future::poll_fn;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net as blocking;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -44,41 +47,30 @@ pub struct Options {
 pub async fn on_socket(options: Options) -> Result<(), Fault> {
     log::start(LevelFilter::INFO);
     let signals = Signals::catch()?;
-    let passed = listenfd::ListenFd::from_env()
-        .take_unix_listener(0)
-        .during("take the socket from systemd")?;
-    let own_socket = passed.is_none().then_some(options.socket.as_path());
-    let listener = passed.map_or_else(|| bind(&options.socket), Ok)?;
-    let served = async {
-        if let Some(name) = &options.user {
-            become_user(name).during(format_args!("become the user {name}"))?;
-        }
-        let origin = Origin::file(options.policy.clone());
-        let daemon = start(&origin, Audit::to_journal_or_stderr()?).await?;
-        let listener = listener
-            .set_nonblocking(true)
-            .and_then(|()| UnixListener::from_std(listener))
-            .during("listen")?;
-        let limits = daemon
-            .no_cgroup
-            .as_ref()
-            .map_or("a cgroup per call".into(), |reason| format!("rlimits, since {reason}"));
-        tracing::info!(
-            "serving policy {} with Landlock ABI {}, seccomp and {limits}",
-            daemon.policy().hash(),
-            daemon.machine.landlock_abi
-        );
-        let connections =
-            stream::unfold((listener, Accounts::default()), async |(listener, mut accounts)| {
-                let connection = accept(&listener, &mut accounts, &daemon).await;
-                Some((connection, (listener, accounts)))
-            });
-        let server = rpc::serve(Ok(daemon.clone()), connections, true, stopping(&daemon));
-        run(&daemon, server, signals.attend(&daemon, &origin, true)).await
+    let door = Door::open(options.socket)?;
+    if let Some(name) = &options.user {
+        become_user(name).during(format_args!("become the user {name}"))?;
+    }
+    let origin = Origin::file(options.policy);
+    let daemon = start(&origin, Audit::to_journal_or_stderr()?).await?;
+    let limits = daemon
+        .no_cgroup
+        .as_ref()
+        .map_or("a cgroup per call".into(), |reason| format!("rlimits, since {reason}"));
+    tracing::info!(
+        "serving policy {} with Landlock ABI {}, seccomp and {limits}",
+        daemon.policy().hash(),
+        daemon.machine.landlock_abi
+    );
+    let connections = stream::unfold(Accounts::default(), async |mut accounts| {
+        Some((accept(&door, &mut accounts, &daemon).await, accounts))
+    });
+    let server = rpc::serve(Ok(daemon.clone()), connections, true, stopping(&daemon));
+    let until = async {
+        signals.attend(&daemon, &origin, true).await;
+        door.close();
     };
-    let served = served.await;
-    let _ = own_socket.map(fs::remove_file);
-    served
+    run(&daemon, server, until).await
 }
 
 pub async fn privately(origin: Origin, no_audit: bool) -> Result<(), Fault> {
@@ -146,10 +138,10 @@ async fn stopping(daemon: &Daemon) {
     let _ = daemon.stopping.subscribe().wait_for(|stopping| *stopping).await;
 }
 
-async fn accept(listener: &UnixListener, accounts: &mut Accounts, daemon: &Daemon) -> Connection {
+async fn accept(door: &Door, accounts: &mut Accounts, daemon: &Daemon) -> Connection {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => match accounts.identify(stream, Some(daemon.cells.session())) {
+        match door.accept().await {
+            Ok(stream) => match accounts.identify(stream, Some(daemon)) {
                 Ok(connection) => return connection,
                 Err(reason) => tracing::debug!("connection closed: {reason}"),
             },
@@ -159,6 +151,51 @@ async fn accept(listener: &UnixListener, accounts: &mut Accounts, daemon: &Daemo
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
+    }
+}
+
+/// The listening socket. It closes as a stop begins, so that nobody waits on a daemon that will not
+/// answer, and a successor can start. systemd keeps a socket of its own open.
+struct Door {
+    listener: RefCell<Option<UnixListener>>,
+    own_path: Option<PathBuf>,
+}
+
+impl Door {
+    fn open(path: PathBuf) -> Result<Self, Fault> {
+        let passed = listenfd::ListenFd::from_env()
+            .take_unix_listener(0)
+            .during("take the socket from systemd")?;
+        let (listener, own_path) = match passed {
+            Some(listener) => (listener, None),
+            None => (bind(&path)?, Some(path)),
+        };
+        let listener = listener
+            .set_nonblocking(true)
+            .and_then(|()| UnixListener::from_std(listener))
+            .during("listen")?;
+        Ok(Self { listener: Some(listener).into(), own_path })
+    }
+
+    async fn accept(&self) -> io::Result<UnixStream> {
+        poll_fn(|context| match &*self.listener.borrow() {
+            Some(listener) => listener.poll_accept(context).map_ok(|(stream, _)| stream),
+            None => Poll::Pending,
+        })
+        .await
+    }
+
+    /// Only the first time: after that, the path may be a successor's.
+    fn close(&self) {
+        if let Some((_listener, path)) = self.listener.take().zip(self.own_path.as_ref()) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

@@ -4,17 +4,18 @@ pub mod unit;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{AccessFlags, Group, User, access, geteuid};
+use sandboxd_launcher::scratch::SCRATCH_PREFIX;
 use sha2::{Digest, Sha256};
 use toolcell_policy::{Host, Need, Program, RealPath};
 
 use crate::Fault;
-use crate::programs::{self, Programs};
+use crate::programs::{self, Programs, Search};
 use unit::Unit;
 
 #[derive(Clone)]
@@ -57,13 +58,20 @@ impl Host for Machine {
             step_path.map_or_else(|| format!("{}:{daemon_path}", programs::PATH), String::from);
         let path = programs::find(name, &search)
             .map_err(|cause| unit::hides(name.as_ref()).unwrap_or(cause))?;
-        let needs = self.programs.needs(&path, step_path.unwrap_or(programs::PATH))?;
+        let needs = self.programs.needs(&path, &Search::on_path(step_path))?;
         let files = needs
             .execute
             .iter()
             .chain(&needs.libraries)
+            .chain(&needs.runtime)
             .filter_map(|file| file.canonicalize().ok());
         Ok(Program { files: files.collect(), path })
+    }
+
+    fn own_paths(&self) -> Vec<PathBuf> {
+        let scratch = std::env::temp_dir().join(format!("{SCRATCH_PREFIX}*"));
+        let programs = std::env::current_exe().into_iter().chain(crate::cells::launcher_path());
+        programs.chain([scratch]).collect()
     }
 
     fn sha256(&self, path: &Path) -> Result<String, String> {

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// What `ProtectHome=` and `PrivateTmp=` cover with an empty folder.
-const COVERABLE: [&str; 5] = ["/home", "/root", "/run/user", "/tmp", "/var/tmp"];
+/// What `ProtectHome=` covers with an empty folder, and what `PrivateTmp=` does.
+const HOMES: [&str; 3] = ["/home", "/root", "/run/user"];
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
 pub struct Unit {
     name: String,
@@ -56,31 +57,25 @@ pub fn own_cgroup() -> Option<String> {
     membership.lines().find_map(|line| line.strip_prefix("0::/")).map(String::from)
 }
 
-/// Says so if the unit keeps this path from the daemon: it is a covered folder, or is missing from one.
+/// Says so if the unit hides this path: it is a covered folder, or seems to be missing from one.
 pub fn hides(path: &Path) -> Option<String> {
     let unit = Unit::own()?;
-    let links = path.ancestors().filter_map(|step| fs::read_link(step).ok());
-    let is_hidden = |path: &Path, top: &str| {
-        path.starts_with(top) && (path == Path::new(top) || !path.exists()) && is_covered(top)
-    };
-    let mut spellings = [path.to_path_buf()].into_iter().chain(links);
-    let hidden = spellings.find(|path| COVERABLE.iter().any(|top| is_hidden(path, top)))?;
-    Some(unit.blocks(
-        "hides it (ProtectHome=, PrivateTmp=)",
-        format_args!("`BindReadOnlyPaths={}`", hidden.display()),
-    ))
+    let targets = path.ancestors().filter_map(|step| fs::read_link(step).ok());
+    [path.to_path_buf()].into_iter().chain(targets).find_map(|path| {
+        let top = HOMES.into_iter().chain(TEMPORARY).find(|top| path.starts_with(top))?;
+        let also = if HOMES.contains(&top) { "`ProtectHome=tmpfs` and " } else { "" };
+        let cure = format_args!("{also}`BindReadOnlyPaths={}`", path.display());
+        ((path == Path::new(top) || !path.exists()) && is_covered(top))
+            .then_some(unit.blocks(format_args!("hides {top}"), cure))
+    })
 }
 
-/// systemd covers a folder with one of its own, or with a read-only tmpfs.
+/// systemd mounts a folder of its own there, or for `ProtectHome=tmpfs` a tmpfs.
 fn is_covered(folder: &str) -> bool {
     let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    let uppermost = mounts.lines().rev().find_map(|line| {
-        let [source, place, options] = line.split(' ').skip(3).take(3).collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        let is_blank = options.starts_with("ro,") && line.contains(" - tmpfs ");
-        (place == folder).then(|| is_blank || source.contains("/systemd"))
-    });
-    uppermost.unwrap_or(false)
+    let uppermost = mounts.lines().rfind(|mount| mount.split(' ').nth(4) == Some(folder));
+    uppermost.is_some_and(|mount| {
+        mount.split(' ').nth(3).is_some_and(|source| source.contains("/systemd"))
+            || HOMES.contains(&folder) && mount.contains(" - tmpfs ")
+    })
 }

@@ -29,6 +29,7 @@ pub struct Roots<'a> {
 pub enum Denied {
     /// Outside, hidden or excluded: one answer for all three, whether or not the file exists.
     NotShown,
+    RootMoved,
     Failed(Errno),
     WrongType {
         is: &'static str,
@@ -75,7 +76,11 @@ impl<'a> Roots<'a> {
     pub fn follow(&self, path: &Path) -> Result<(PathBuf, FileType), Denied> {
         let mut real = self.start.to_path_buf();
         self.descend(&mut real, path, &mut 0)?;
-        self.showing(&real).ok_or(Denied::NotShown)?;
+        let root = self.showing(&real).ok_or(Denied::NotShown)?;
+        // The policy was checked against the old target, whose files would now be the wrong ones.
+        if root.declared_path != root.path && root.declared_path.canonicalize()? != root.path {
+            return Err(Denied::RootMoved);
+        }
         let kind = fs::symlink_metadata(&real)?.file_type();
         Ok((real, kind))
     }
@@ -150,6 +155,10 @@ impl fmt::Display for Denied {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NotShown => write!(formatter, "is outside the roots, or is hidden or excluded"),
+            Self::RootMoved => write!(
+                formatter,
+                "is in a root whose symlink now leads elsewhere; reload or restart the daemon"
+            ),
             Self::Failed(Errno::ENOENT) => write!(formatter, "does not exist"),
             Self::Failed(errno) => write!(formatter, "cannot be read: {}", errno.desc()),
             Self::WrongType { is, wanted } => write!(formatter, "is {is}, not {wanted}"),

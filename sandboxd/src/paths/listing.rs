@@ -112,7 +112,9 @@ impl Found {
                         self.add(&prefix.join(name), "/", real)
                     }
                     Seen::Folder { .. } => {}
-                    Seen::Unreadable { name, .. } => self.omit(&prefix.join(name)),
+                    Seen::Unreadable { name, .. } | Seen::BrokenLink { name, .. } => {
+                        self.omit(&prefix.join(name))
+                    }
                 }
             }
         }

@@ -13,6 +13,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nix::errno::Errno;
 use sandboxd_launcher::message::FIRST_EXTRA_FD;
 use toolcell_policy::{MAX_FILES, PathKind, PathRequest, Paths, Refusal, Resolved, Root};
 
@@ -48,6 +49,7 @@ impl Paths for Resolver<'_> {
             if self.files_so_far >= MAX_COUNTED {
                 break;
             }
+            self.interest.check().map_err(|problem| refusal(request.parameter, value, problem))?;
             self.resolve_value(request.kind, &roots, value, &mut resolved).map_err(|problem| {
                 match self.shell_folder {
                     Some(_) => Refusal::new(format!("{} {problem}", quoted(value))),
@@ -100,7 +102,11 @@ impl<'a> Resolver<'a> {
             PathKind::File | PathKind::Files => {
                 // A file that really has such a name, as `a[1].json`, wins over the glob.
                 let found = self.pipe(value)?.map_or_else(|| roots.file(value.as_ref()), Ok);
-                if found.is_err() && kind == PathKind::Files && glob::is_pattern(value) {
+                let is_absent = matches!(
+                    found,
+                    Err(Denied::NotShown | Denied::Failed(Errno::ENOENT | Errno::ENAMETOOLONG))
+                );
+                if is_absent && kind == PathKind::Files && glob::is_pattern(value) {
                     return self.expand(roots, value, into);
                 }
                 self.files_so_far += 1;
@@ -118,7 +124,8 @@ impl<'a> Resolver<'a> {
         into: &mut Vec<Resolved>,
     ) -> Result<(), String> {
         let (first, before) = (into.len(), self.files_so_far);
-        for seen in Glob::new(roots, pattern)?.matches(roots, self.interest)? {
+        let glob = Glob::new(roots, pattern)?.like_a_shell(self.shell_folder.is_some());
+        for seen in glob.matches(roots, self.interest)? {
             match seen {
                 Seen::File { name, real } => {
                     self.files_so_far += 1;
@@ -132,9 +139,9 @@ impl<'a> Resolver<'a> {
                 }
                 Seen::Folder { .. } => {}
                 // To skip it would give an answer about fewer files than were meant.
-                Seen::Unreadable { name, errno } => {
+                Seen::Unreadable { name, errno } | Seen::BrokenLink { name, errno } => {
                     return Err(format!(
-                        "leads into {name:?}, which cannot be read: {}. Use a narrower glob",
+                        "leads to {name:?}, which cannot be read: {}. Use a narrower glob",
                         errno.desc()
                     ));
                 }

@@ -5,9 +5,9 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, RenameFlags, renameat2};
+use nix::fcntl::{AtFlags, OFlag, RenameFlags, renameat2};
 use nix::sys::stat::{Mode, SFlag, fchmod, fstat};
-use nix::unistd::{Gid, fchown};
+use nix::unistd::{Gid, fchown, linkat};
 
 use super::contain::{Denied, Roots, open_exact};
 use super::quoted;
@@ -97,7 +97,19 @@ impl NewFile {
         let name = self.name.as_os_str();
         open_exact(&self.staging.path, OFlag::O_PATH)
             .and_then(|staging| {
-                renameat2(staging, name, &self.destination, name, RenameFlags::RENAME_NOREPLACE)
+                match renameat2(
+                    &staging,
+                    name,
+                    &self.destination,
+                    name,
+                    RenameFlags::RENAME_NOREPLACE,
+                ) {
+                    // NFS lacks that flag. A link never replaces a file either.
+                    Err(Errno::EINVAL) => {
+                        linkat(&staging, name, &self.destination, name, AtFlags::empty())
+                    }
+                    moved => moved,
+                }
             })
             .during(format_args!("move {} into place", quoted(&self.value)))
     }

@@ -9,7 +9,7 @@ use nix::dir::{Dir, Type};
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 
-use super::contain::{Roots, open_exact};
+use super::contain::{Denied, Roots, open_exact};
 
 /// Tells work on another thread whether anybody still waits for it.
 pub struct Interest(Weak<()>);
@@ -33,6 +33,7 @@ pub enum Seen {
     File { name: PathBuf, real: PathBuf },
     Folder { name: PathBuf, real: PathBuf },
     Unreadable { name: PathBuf, errno: Errno },
+    BrokenLink { name: PathBuf, errno: Errno },
 }
 
 pub struct Walk<'a> {
@@ -73,17 +74,23 @@ impl<'a> Walk<'a> {
         Self { after, ..self }
     }
 
+    /// Leaves out what is in the folder that was just seen.
+    pub fn skip_folder(&mut self) {
+        self.levels.pop_if(|level| level.entries.is_none());
+    }
+
     fn visit(&mut self, name: PathBuf, mut real: PathBuf, kind: Option<Type>) -> Option<Seen> {
         self.roots.showing(&real)?;
         let (is_folder, is_link) = match kind {
             Some(Type::File) => (false, false),
             Some(Type::Directory) => (true, false),
             Some(Type::Symlink) | None => {
-                let (target, kind) = self
-                    .roots
-                    .follow(&real)
-                    .ok()
-                    .filter(|(_, kind)| kind.is_file() || kind.is_dir())?;
+                let (target, kind) = match self.roots.follow(&real) {
+                    Err(Denied::Failed(errno)) => return Some(Seen::BrokenLink { name, errno }),
+                    followed => {
+                        followed.ok().filter(|(_, kind)| kind.is_file() || kind.is_dir())?
+                    }
+                };
                 (kind.is_dir(), std::mem::replace(&mut real, target) != real)
             }
             Some(_) => return None,

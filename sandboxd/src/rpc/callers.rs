@@ -15,6 +15,7 @@ use tonic::Status;
 use tonic::transport::server::Connected;
 use toolcell_policy::{Caller, Policy};
 
+use crate::daemon::Daemon;
 use crate::{During, Fault};
 
 const CONNECTIONS_PER_CALLER: usize = 128;
@@ -38,7 +39,7 @@ pub struct Account {
 }
 
 #[derive(Default)]
-pub struct Accounts(HashMap<u32, Weak<Account>>);
+pub struct Accounts(HashMap<Option<u32>, Weak<Account>>);
 
 pub struct Connection {
     stream: UnixStream,
@@ -84,19 +85,20 @@ impl Account {
 }
 
 impl Accounts {
-    /// `cells` is the session of the daemon's cells. They share its uid, and must not call it.
+    /// `daemon` is absent for the one connection that a private daemon is born with.
     pub fn identify(
         &mut self,
         stream: UnixStream,
-        cells: Option<Pid>,
+        daemon: Option<&Daemon>,
     ) -> Result<Connection, Fault> {
         let credentials = stream.peer_cred().during("read the peer's credentials")?;
         let (uid, pid) = (credentials.uid(), credentials.pid().filter(|&pid| pid > 0));
         if uid == Caller::operator().uid {
             return Err("the peer has no uid".into());
         }
-        // A cell's child could connect and exit, so a peer that is gone counts as a cell.
-        if let Some((pid, cells)) = pid.zip(cells)
+        // Cells share the daemon's uid. One's child could connect and exit, so a peer that is gone
+        // counts as a cell too.
+        if let Some((pid, cells)) = pid.zip(daemon.map(|daemon| daemon.cells.session()))
             && getsid(Some(Pid::from_raw(pid))).ok().is_none_or(|session| session == cells)
         {
             return Err(format!("pid {pid} is a cell, or has ended"));
@@ -104,17 +106,16 @@ impl Accounts {
         let mut groups =
             sandboxd_launcher::sys::peer_groups(stream.as_fd()).during("read the peer's groups")?;
         groups.push(credentials.gid());
+        let caller = Arc::new(Caller { uid, groups });
+        // All whom the policy does not list share one account, however many uids they have.
+        let holder = daemon.is_none_or(|daemon| daemon.policy().admits(&caller)).then_some(uid);
         self.0.retain(|_, account| account.strong_count() > 0);
-        let account = self.0.get(&uid).and_then(Weak::upgrade).unwrap_or_else(Account::new);
-        self.0.insert(uid, Arc::downgrade(&account));
+        let account = self.0.get(&holder).and_then(Weak::upgrade).unwrap_or_else(Account::new);
+        self.0.insert(holder, Arc::downgrade(&account));
         let place = account.connections.clone().try_acquire_owned();
         let _place = place
             .map_err(|_| format!("uid {uid} has {CONNECTIONS_PER_CALLER} connections already"))?;
-        Ok(Connection {
-            stream,
-            peer: Peer { caller: Arc::new(Caller { uid, groups }), pid, account },
-            _place,
-        })
+        Ok(Connection { stream, peer: Peer { caller, pid, account }, _place })
     }
 }
 

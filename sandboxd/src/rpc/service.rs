@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 use toolcell_policy::Policy;
@@ -26,6 +26,7 @@ use crate::{Fault, off_thread};
 
 /// How long a call may take to say what it wants.
 const START_PATIENCE: Duration = Duration::from_secs(30);
+const STRANGERS_RECORDED_PER_SECOND: usize = 8;
 /// A status travels in a header, and clients cap those at 8 or 16 KiB after escaping.
 const MAX_STATUS_BYTES: usize = 4000;
 
@@ -61,9 +62,14 @@ impl Toolcell for Service {
     type CallStream = BoxStream<'static, Result<CallEvent, Status>>;
     type WatchStream = ReceiverStream<Result<Change, Status>>;
 
-    /// The call itself checks the caller, so that a refusal is on record.
     async fn call(&self, request: Request<Streaming<CallRequest>>) -> Answer<Self::CallStream> {
         let (daemon, peer) = self.identify(&request)?;
+        // The call itself refuses a stranger, on record. But strangers must not fill the log.
+        if let Err(refusal) = peer.admitted_by(&daemon.policy()) {
+            static RECORDS: Semaphore = Semaphore::const_new(STRANGERS_RECORDED_PER_SECOND);
+            let record = RECORDS.try_acquire().map_err(|_| refusal)?;
+            tokio::spawn(tokio::time::sleep(Duration::from_secs(1)).map(|()| drop(record)));
+        }
         let mut parts = request.into_inner().map(|message| message.map(|message| message.part));
         let first = tokio::time::timeout(START_PATIENCE, parts.next()).await.ok().flatten();
         let Some(Part::Start(start)) = first.transpose()?.flatten() else {

@@ -1,0 +1,196 @@
+//! The pipes of a call, and the bytes that pass through the daemon: a chunk at a time, never more.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+use tokio::time::timeout;
+use toolcell_proto::MAX_CHUNK_BYTES;
+use toolcell_proto::call_event::Event;
+
+use super::exchange::{Input, Output};
+use super::launch::{Launch, Stdin};
+use super::verdict::{Limit, Verdict};
+use crate::cells::Cell;
+use crate::{During, Fault};
+
+/// Of a long stderr, the caller gets this much of the start and of the end.
+const STDERR_KEPT_BYTES: usize = 16 << 10;
+/// After its reader has ended, a step gets this long and this much output to end by itself.
+const LAST_WORDS: (Duration, u64) = (Duration::from_millis(100), 256 << 10);
+
+pub struct Pipes {
+    pub stdin: io::PipeWriter,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+    /// Our own copy of the reading end behind each stage but the last.
+    pub between: Vec<OwnedFd>,
+    /// Each stage's stdin, stdout and stderr.
+    pub ends: Vec<[OwnedFd; 3]>,
+}
+
+impl Pipes {
+    pub fn new(launch: &Launch) -> io::Result<Self> {
+        let (reader, stdin) = io::pipe()?;
+        let (stderr, stderr_end) = io::pipe()?;
+        let (mut reader, mut between, mut ends) = (OwnedFd::from(reader), Vec::new(), Vec::new());
+        for _ in &launch.stages {
+            if !ends.is_empty() {
+                between.push(reader.try_clone()?);
+            }
+            let (next, writer) = io::pipe()?;
+            ends.push([
+                std::mem::replace(&mut reader, next.into()),
+                writer.into(),
+                stderr_end.try_clone()?.into(),
+            ]);
+        }
+        Ok(Self {
+            stdin,
+            stdout: receiver(reader)?,
+            stderr: receiver(stderr.into())?,
+            between,
+            ends,
+        })
+    }
+}
+
+fn receiver(pipe: OwnedFd) -> io::Result<pipe::Receiver> {
+    rustix::io::ioctl_fionbio(&pipe, true)?;
+    pipe::Receiver::from_owned_fd_unchecked(pipe)
+}
+
+/// Resolves only if the caller breaks off its input. A tool need not read all of it.
+pub async fn feed(
+    pipe: io::PipeWriter,
+    stdin: Stdin,
+    input: &mut Input,
+    output: &Output,
+) -> Verdict {
+    if !matches!(&stdin, Stdin::Bytes(bytes) if bytes.is_empty()) {
+        let mut pipe = match pipe::Sender::from_owned_fd(pipe.into()).during("write to the tool") {
+            Ok(pipe) => pipe,
+            Err(fault) => return fault.into(),
+        };
+        if let Stdin::Bytes(bytes) = stdin {
+            let _ = pipe.write_all(&bytes).await;
+        } else {
+            output.announce().await;
+            while let Some(chunk) = input.next().await {
+                let Ok(chunk) = chunk else { return Verdict::Cancelled };
+                if pipe.write_all(&chunk).await.is_err() {
+                    break;
+                }
+            }
+        }
+    } else {
+        drop(pipe);
+    }
+    std::future::pending().await
+}
+
+/// Whether a step goes on writing after its reader has ended. Then its pipe is closed, as in a
+/// shell, and however it takes that is no failure. Until then its own exit code counts.
+pub async fn outlasts_reader(pipe: OwnedFd, reader: &Cell) -> bool {
+    let _ = reader.ended().await;
+    let Ok(pipe) = receiver(pipe) else { return false };
+    let unread = rustix::io::ioctl_fionread(&pipe).unwrap_or_default();
+    let (mut old_and_one_new, mut nowhere) = (pipe.take(unread + 1), tokio::io::sink());
+    let _ = tokio::io::copy(&mut old_and_one_new, &mut nowhere).await;
+    let (patience, most) = LAST_WORDS;
+    let rest = timeout(
+        patience,
+        tokio::io::copy(&mut old_and_one_new.into_inner().take(most), &mut nowhere),
+    )
+    .await;
+    !matches!(rest, Ok(Ok(length)) if length < most)
+}
+
+async fn next_chunk(pipe: &pipe::Receiver) -> Result<Option<Bytes>, Fault> {
+    // Most chunks are small, and one that waits for a slow reader should hold no more than itself.
+    let read = || {
+        let mut buffer = [0; MAX_CHUNK_BYTES];
+        pipe.try_read(&mut buffer).map(|length| Bytes::copy_from_slice(&buffer[..length]))
+    };
+    loop {
+        // Neither of these yields by itself, and a tool that never stops must not hold the thread.
+        tokio::task::consume_budget().await;
+        match pipe.readable().await.and_then(|()| read()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            chunk => {
+                return chunk
+                    .map(|chunk| (!chunk.is_empty()).then_some(chunk))
+                    .during("read the tool's output");
+            }
+        }
+    }
+}
+
+pub async fn pass_stdout(
+    pipe: pipe::Receiver,
+    output: &Output,
+    limit: Option<u64>,
+    total: &mut u64,
+) -> Result<(), Verdict> {
+    while let Some(chunk) = next_chunk(&pipe).await? {
+        let allowed = chunk.len().min(limit.map_or(usize::MAX, |limit| (limit - *total) as usize));
+        *total += allowed as u64;
+        output.send(Event::Stdout(chunk.slice(..allowed))).await;
+        if allowed < chunk.len() {
+            return Err(Verdict::Limit(Limit::Output(*total)));
+        }
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+pub struct Stderr {
+    bounded: bool,
+    total: usize,
+    sent: usize,
+    /// The latest bytes.
+    end: VecDeque<u8>,
+}
+
+impl Stderr {
+    pub fn new(bounded: bool) -> Self {
+        Self { bounded, ..Self::default() }
+    }
+
+    pub async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
+        while let Some(chunk) = next_chunk(&pipe).await? {
+            self.total += chunk.len();
+            self.end.extend(&chunk);
+            self.end.drain(..self.end.len().saturating_sub(STDERR_KEPT_BYTES));
+            let live = if self.bounded {
+                chunk.len().min(STDERR_KEPT_BYTES - self.sent)
+            } else {
+                chunk.len()
+            };
+            if live > 0 {
+                output.send(Event::Stderr(chunk.slice(..live))).await;
+                self.sent += live;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn last_words(&mut self) -> &[u8] {
+        self.end.make_contiguous()
+    }
+
+    pub fn finish(&self, output: &Output) {
+        let kept = (self.total - self.sent).min(self.end.len());
+        let mut text = match self.total - self.sent - kept {
+            0 => Vec::new(),
+            omitted => format!("\n[{omitted} bytes of stderr left out]\n").into_bytes(),
+        };
+        text.extend(self.end.range(self.end.len() - kept..));
+        output.send_with_end(text);
+    }
+}
