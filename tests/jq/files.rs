@@ -210,5 +210,7 @@ fn long_files_keep_their_order_and_their_errors(engine: Engine) {
         assert_contains(&error, part);
     }
     server.write("long.jsonl", text.replace(r#"{"id":28000,"#, "oops "));
-    assert_contains(&server.on_files("empty", &["long.jsonl"]).error(), "at line 28001");
+    for filter in ["empty", "[inputs | select(.id == 1)]"] {
+        assert_contains(&server.on_files(filter, &["long.jsonl"]).error(), "at line 28001");
+    }
 }

@@ -20,7 +20,6 @@ use std::path::Path;
 use sandboxd_launcher::builtin::{self, Builtin, Context, Hints, Input, InputFile, Jq};
 use serde_json::value::RawValue;
 
-use embedded::Parallel;
 use failure::{Failure, say};
 use filter::Query;
 use input::{PIECE_SIZE, WholeFile};
@@ -40,7 +39,7 @@ impl builtin::Engine for Engine {
         let input =
             Input::Text { name: String::new(), bytes: br#"{"a":[{"b":1,"c":"d"}]}"#.to_vec() };
         if let Ok((query, sources)) = Query::settle(plain_call(".a | map(select(.b + 1))", input)) {
-            let _ = embedded::run(&query, sources, None, io::sink());
+            let _ = embedded::run(&query, sources, 1, io::sink());
         }
     }
 
@@ -72,7 +71,7 @@ fn jq(call: Jq, cell: Context) -> Result<u8, Failure> {
         None => embedded::run(
             &query,
             sources,
-            Parallel::plan(&query, cell.threads, cell.memory),
+            embedded::workers(cell.threads, cell.memory),
             io::stdout(),
         ),
     }

@@ -311,6 +311,29 @@ fn a_filter_that_doubles_its_needs_or_nests_deeply_is_settled() {
 }
 
 #[test]
+fn threads_change_no_result() {
+    // A line inside a longer document looks like a document, and is one that `select` would reject.
+    let line = |id: u32| match id % 9000 {
+        8999 => format!("{{\"id\":{id},\"rare\":true,\"inner\":\n{{\"id\":0}}\n}} \r\n\n"),
+        _ => format!("{{\"id\":{id},\"rare\":{},\"text\":\"{:200}\"}}\n", id.is_multiple_of(7), ""),
+    };
+    let text: String = (0..24_000).map(line).collect();
+    for filter in [
+        "[inputs | select(.rare) | [.id, .inner.id, input_line_number]]",
+        "select(.rare) | [.id, .inner.id]",
+        "select(.rare).inner",
+    ] {
+        let [one, several] = [1, 3].map(|workers| {
+            let (query, sources) = Query::settle(call(filter, &text)).unwrap();
+            let out = Captured::default();
+            assert_eq!(crate::embedded::run(&query, sources, workers, out.clone()), Ok(0));
+            out.0.take()
+        });
+        assert!(one.len() > 10_000 && one == several, "{filter}");
+    }
+}
+
+#[test]
 fn nesting_past_the_limit_is_an_error() {
     let error = fuzz::read("[".repeat(50_000).as_bytes(), 64).unwrap_err();
     assert!(error.contains("Exceeds depth limit"), "{error}");

@@ -4,6 +4,7 @@ mod build;
 mod machine;
 mod parallel;
 mod sieve;
+mod sifter;
 
 use std::cell::RefCell;
 use std::io::Write;
@@ -15,13 +16,15 @@ use qj::jq::value::{Array, Error, Value};
 
 pub use build::{Builder, Memo};
 pub use machine::compile;
-pub use parallel::Parallel;
+pub use parallel::workers;
 
 use crate::failure::{FILTER_FAILED, Failure, FilterErrors, say};
 use crate::filter::{Need, Query};
 use crate::input::{PIECE_SIZE, Reader, Source};
 use crate::printer::Printer;
 use machine::{AnswerOrBuild, Shortcut};
+use parallel::Parallel;
+use sifter::Sifter;
 
 pub const VERSION: &str = "jq-1.8.2\nembedded (qj 0.3.0, a port of jq)\n";
 
@@ -31,7 +34,7 @@ type Shared<T> = Rc<RefCell<T>>;
 pub fn run<W: Write + 'static>(
     query: &Query,
     sources: Vec<Source>,
-    parallel: Option<Parallel>,
+    workers: usize,
     out: W,
 ) -> Result<u8, Failure> {
     let printer = Rc::new(RefCell::new(Printer::new(query.style, out)));
@@ -41,6 +44,7 @@ pub fn run<W: Write + 'static>(
         reader: Reader::new(sources, query.hints.raw_input.clone(), PIECE_SIZE, flush),
         need: query.need.clone(),
         memo: Memo::new(query.variables()?),
+        sifter: Sifter::plan(query.need.sieve(), workers),
         raw: query.raw_input,
         slurp: query.slurp,
         slurped: false,
@@ -55,7 +59,7 @@ pub fn run<W: Write + 'static>(
         jq: None,
         errors: FilterErrors::default(),
     });
-    let outcome = run.all(parallel);
+    let outcome = run.all(Parallel::plan(query, workers));
     let finished = run.printer.borrow_mut().finish();
     let code = run.errors.conclude(*outcome.as_ref().unwrap_or(&0), &query.hints);
     outcome.and(finished).map(|()| code)
@@ -163,6 +167,7 @@ struct Inputs {
     reader: Reader,
     need: Need,
     memo: Memo,
+    sifter: Option<Sifter>,
     raw: bool,
     slurp: bool,
     slurped: bool,
@@ -193,7 +198,14 @@ impl Inputs {
             return Ok(self.reader.next_line()?.map(|line| line.text.into()));
         }
         let mut builder = Builder::new(&self.need, &mut self.memo);
-        while builder.built.is_none() && self.reader.next_document(&mut builder)? {}
+        while builder.built.is_none() {
+            if let Some(sifter) = &mut self.sifter {
+                sifter.advance(&mut self.reader)?;
+            }
+            if !self.reader.next_document(&mut builder)? {
+                break;
+            }
+        }
         Ok(builder.built)
     }
 

@@ -19,13 +19,50 @@ use crate::input::{self, Piece, Reader, Visitor};
 use crate::printer::{Buffer, Printer};
 
 /// The input of one worker in one round.
-const SHARE: usize = 1 << 20;
+pub const SHARE: usize = 1 << 20;
 const LARGEST_OUTPUT: usize = 8 * SHARE;
 const STACK: usize = 16 << 20;
 /// Each worker runs the filter, so each may use as much memory as the main loop would.
 const MEMORY_PER_WORKER: u64 = 256 << 20;
 /// One thread reads for all, and cannot keep more than these busy.
 const MOST_WORKERS: usize = 8;
+
+pub fn workers(threads: usize, memory: MemoryLimit) -> usize {
+    let affordable = match memory {
+        MemoryLimit::Unlimited => MOST_WORKERS,
+        MemoryLimit::Reserved(bytes) | MemoryLimit::Resident(bytes) => {
+            (bytes / MEMORY_PER_WORKER) as usize
+        }
+    };
+    threads.min(affordable).min(MOST_WORKERS)
+}
+
+/// Splits whole lines among threads. A share has no result if its thread could not start.
+pub fn in_shares<T: Send>(
+    lines: &[u8],
+    workers: usize,
+    work: impl Fn(&[u8]) -> Option<T> + Sync,
+) -> Vec<(&[u8], Option<T>)> {
+    let size = lines.len().div_ceil(workers).max(SHARE / 4);
+    let mut shares = Vec::new();
+    let mut rest = lines;
+    while !rest.is_empty() {
+        let newline = rest.get(size..).and_then(|tail| memchr::memchr(b'\n', tail));
+        let (share, tail) = rest.split_at(newline.map_or(rest.len(), |index| size + index));
+        shares.push(share);
+        rest = tail;
+    }
+    let Some((first, others)) = shares.split_first() else { return Vec::new() };
+    let work = &work;
+    thread::scope(|scope| {
+        let start = |share| {
+            thread::Builder::new().stack_size(STACK).spawn_scoped(scope, move || work(share))
+        };
+        let started: Vec<_> = others.iter().copied().map(start).collect();
+        let joined = started.into_iter().map(|worker| worker.ok()?.join().ok()?);
+        shares.iter().copied().zip([work(first)].into_iter().chain(joined)).collect()
+    })
+}
 
 pub struct Parallel {
     workers: usize,
@@ -34,14 +71,7 @@ pub struct Parallel {
 }
 
 impl Parallel {
-    pub fn plan(query: &Query, threads: usize, memory: MemoryLimit) -> Option<Self> {
-        let affordable = match memory {
-            MemoryLimit::Unlimited => MOST_WORKERS,
-            MemoryLimit::Reserved(bytes) | MemoryLimit::Resident(bytes) => {
-                (bytes / MEMORY_PER_WORKER) as usize
-            }
-        };
-        let workers = threads.min(affordable).min(MOST_WORKERS);
+    pub fn plan(query: &Query, workers: usize) -> Option<Self> {
         let is_independent =
             !(query.slurp || query.raw_input || query.style.collect || !is_pure(&query.filter));
         (workers > 1 && is_independent).then_some(Self { workers, resume_at: 0 })
@@ -77,36 +107,16 @@ impl Parallel {
 
     /// Returns how many bytes of `lines` were answered.
     fn round<W: Write>(&self, query: &Query, lines: &[u8], out: &mut Buffer<W>) -> usize {
-        let size = lines.len().div_ceil(self.workers);
-        let mut shares = Vec::new();
-        let mut rest = lines;
-        while !rest.is_empty() {
-            let newline = rest.get(size..).and_then(|tail| memchr::memchr(b'\n', tail));
-            let (share, tail) = rest.split_at(newline.map_or(rest.len(), |index| size + index));
-            shares.push(share);
-            rest = tail;
-        }
-        thread::scope(|scope| {
-            let start = |share| {
-                thread::Builder::new()
-                    .stack_size(STACK)
-                    .spawn_scoped(scope, move || work(query, share))
-            };
-            let others: Vec<_> = shares[1..].iter().copied().map(start).collect();
-            let joined = others.into_iter().map(|worker| worker.ok()?.join().ok()?);
-            let mut done = 0;
-            for (share, answered) in
-                shares.iter().zip([work(query, shares[0])].into_iter().chain(joined))
-            {
-                let Some(Answered { input, output }) = answered else { break };
-                out.write(&output);
-                done += input;
-                if input < share.len() {
-                    break;
-                }
+        let mut done = 0;
+        for (share, answered) in in_shares(lines, self.workers, |share| work(query, share)) {
+            let Some(Answered { input, output }) = answered else { break };
+            out.write(&output);
+            done += input;
+            if input < share.len() {
+                break;
             }
-            done
-        })
+        }
+        done
     }
 }
 
