@@ -2,19 +2,20 @@
 
 use std::fs;
 
-use toolcell_harness::processes::kibibytes;
-
 pub fn hardware() -> String {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let processors = read("/proc/cpuinfo");
-    let model =
-        processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let field = |path, name| {
+        let text = read(path);
+        let line = text.lines().find(|line| line.starts_with(name))?;
+        Some(line.split_once(':')?.1.trim().to_owned())
+    };
+    let memory = field("/proc/meminfo", "MemTotal");
+    let kibibytes = memory.and_then(|size| size.trim_end_matches(" kB").parse().ok());
     format!(
         "{}, {} cores, {:.0} GiB, Linux {}. Load average at the start: {}.",
-        model.map_or(std::env::consts::ARCH, |(_, model)| model),
+        field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.into()),
         std::thread::available_parallelism().map_or(1, usize::from),
-        kibibytes(std::process::id(), "../meminfo", "MemTotal").unwrap_or(0) as f64
-            / f64::from(1 << 20),
+        kibibytes.unwrap_or(0.0) / f64::from(1 << 20),
         read("/proc/sys/kernel/osrelease").trim(),
         read("/proc/loadavg").split(' ').next().unwrap_or_default(),
     )

@@ -108,7 +108,14 @@ pub fn all() -> Vec<Feature> {
         feature("Glob", ALL, files, glob),
         feature("Glob, grep", TOOLS, files, grep),
         feature("Listing", TOOLS, files, listing),
-        feature("Listing of resources", SERVERS, files, resources),
+        feature("Listing of resources", SERVERS, files, |data, count| {
+            resources(data.tree(count).replace("/**/*.json", ""), count)
+        }),
+        feature("Listing of resources, one folder", SERVERS, files, |data, count| {
+            (0..count)
+                .for_each(|id| _ = data.file(&format!("flat-{count}/{id}.json"), String::new));
+            resources(format!("{}/flat-{count}", data.root()), count)
+        }),
         feature("Output in one reply", ALL, output, |data, size| {
             call_with(everything(data, size), "[bundles.jq]\nlimits.reply = '16MiB'")
         }),
@@ -239,8 +246,7 @@ fn listing(data: &Data, count: usize) -> Result<Load> {
     call(Work::new("list_data_files", json!({"pattern": data.tree(count)}), Expected::Holds(parts)))
 }
 
-fn resources(data: &Data, count: usize) -> Result<Load> {
-    let folder = data.tree(count).replace("/**/*.json", "");
+fn resources(folder: String, count: usize) -> Result<Load> {
     Ok(Load { root: Some(folder), ..Load::new(Task::ListResources(count), JQ_BUNDLE) })
 }
 
