@@ -334,6 +334,16 @@ fn threads_change_no_result() {
 }
 
 #[test]
+fn a_line_comment_ends_at_any_line_ending() {
+    for (ending, size) in
+        ["\n", "\r\n", "\r"].into_iter().flat_map(|ending| [(ending, 1), (ending, PIECE_SIZE)])
+    {
+        let text = format!("// head{ending}{{\"a\":[1,// a\u{2028}3,{ending}2]}}// foot");
+        assert_eq!(fuzz::read(text.as_bytes(), size), Ok(vec![r#"{"a":[1,2]}"#.into()]));
+    }
+}
+
+#[test]
 fn nesting_past_the_limit_is_an_error() {
     let error = fuzz::read("[".repeat(50_000).as_bytes(), 64).unwrap_err();
     assert!(error.contains("Exceeds depth limit"), "{error}");

@@ -364,10 +364,13 @@ impl Documents {
             let spaces = unread.iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
             self.pass(spaces, visitor);
             match *self.window.unread() {
-                [b'/', b'/', ..] => _ = self.skip_comment(b"\n", visitor)?,
+                [b'/', b'/', ..] => {
+                    let end = self.window.seek(scan::end_of_line)?;
+                    self.pass(end.unwrap_or(self.window.unread().len()), visitor);
+                }
                 [b'/', b'*', ..] => {
                     let start = self.window.position();
-                    if !self.skip_comment(b"*/", visitor)? {
+                    if !self.skip_block_comment(visitor)? {
                         return Err(Problem::at("Unfinished comment", start));
                     }
                 }
@@ -382,19 +385,15 @@ impl Documents {
         }
     }
 
-    /// False if the stream ends before the terminator.
-    fn skip_comment(
-        &mut self,
-        terminator: &[u8],
-        visitor: &mut impl Visitor,
-    ) -> Result<bool, Problem> {
+    /// False if the stream ends before the comment does.
+    fn skip_block_comment(&mut self, visitor: &mut impl Visitor) -> Result<bool, Problem> {
         self.pass(2, visitor);
         loop {
-            if let Some(index) = memmem::find(self.window.unread(), terminator) {
-                self.pass(index + terminator.len(), visitor);
+            if let Some(index) = memmem::find(self.window.unread(), b"*/") {
+                self.pass(index + 2, visitor);
                 return Ok(true);
             }
-            self.pass(self.window.unread().len().saturating_sub(terminator.len() - 1), visitor);
+            self.pass(self.window.unread().len().saturating_sub(1), visitor);
             if !self.window.fill()? {
                 return Ok(false);
             }

@@ -53,7 +53,7 @@ impl Scan {
                     Some(index) => self.enter(Within::Structure, index + 1),
                     None => self.at = text.len(),
                 },
-                Within::LineComment => match memchr(b'\n', rest) {
+                Within::LineComment => match end_of_line(rest) {
                     Some(index) => self.enter(Within::Structure, index),
                     None => self.at = text.len(),
                 },
@@ -115,6 +115,11 @@ impl Scan {
         self.within = within;
         self.at += skipped;
     }
+}
+
+/// Where a `//` comment ends, as the library that removes comments has it.
+pub fn end_of_line(text: &[u8]) -> Option<usize> {
+    memchr2(b'\n', b'\r', text)
 }
 
 /// The longest escape: a pair of surrogates.
