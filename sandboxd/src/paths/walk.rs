@@ -1,5 +1,7 @@
 //! Visits what the roots show beneath a folder, depth first and in order of name.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -49,8 +51,19 @@ pub struct Walk<'a> {
 struct Level {
     name: PathBuf,
     real: PathBuf,
-    /// Last first. `None` until the folder is read.
-    entries: Option<Vec<(OsString, Option<Type>)>>,
+    /// `None` until the folder is read.
+    entries: Option<Entries>,
+}
+
+/// A heap, since a page of a listing takes only the first few of a huge folder.
+type Entries = BinaryHeap<Reverse<(OsString, Kind)>>;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    File,
+    Folder,
+    /// Or anything, on a file system that does not tell.
+    Symlink,
 }
 
 impl<'a> Walk<'a> {
@@ -79,12 +92,12 @@ impl<'a> Walk<'a> {
         self.levels.pop_if(|level| level.entries.is_none());
     }
 
-    fn visit(&mut self, name: PathBuf, mut real: PathBuf, kind: Option<Type>) -> Option<Seen> {
+    fn visit(&mut self, name: PathBuf, mut real: PathBuf, kind: Kind) -> Option<Seen> {
         self.roots.showing(&real)?;
         let (is_folder, is_link) = match kind {
-            Some(Type::File) => (false, false),
-            Some(Type::Directory) => (true, false),
-            Some(Type::Symlink) | None => {
+            Kind::File => (false, false),
+            Kind::Folder => (true, false),
+            Kind::Symlink => {
                 let (target, kind) = match self.roots.follow(&real) {
                     Err(Denied::Failed(errno)) => return Some(Seen::BrokenLink { name, errno }),
                     followed => {
@@ -93,7 +106,6 @@ impl<'a> Walk<'a> {
                 };
                 (kind.is_dir(), std::mem::replace(&mut real, target) != real)
             }
-            Some(_) => return None,
         };
         let is_past = self.after.is_none_or(|after| name > after);
         let goes_deeper = self.max_depth.map_or(!is_link, |depth| self.levels.len() < depth);
@@ -120,14 +132,14 @@ impl Iterator for Walk<'_> {
             let level = self.levels.last_mut()?;
             let entries = match &mut level.entries {
                 Some(entries) => entries,
-                None => match read_folder(&level.real) {
+                None => match read_folder(level, self.after) {
                     Ok(entries) => level.entries.insert(entries),
                     Err(errno) => {
                         return Some(Seen::Unreadable { name: self.levels.pop()?.name, errno });
                     }
                 },
             };
-            let Some((entry, kind)) = entries.pop() else {
+            let Some(Reverse((entry, kind))) = entries.pop() else {
                 self.levels.pop();
                 continue;
             };
@@ -139,15 +151,21 @@ impl Iterator for Walk<'_> {
     }
 }
 
-fn read_folder(real: &Path) -> nix::Result<Vec<(OsString, Option<Type>)>> {
+fn read_folder(level: &Level, after: Option<&Path>) -> nix::Result<Entries> {
+    let first = after.and_then(|after| after.strip_prefix(&level.name).ok()?.iter().next());
     let mut entries = Vec::new();
-    for entry in Dir::from_fd(open_exact(real, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)? {
+    for entry in Dir::from_fd(open_exact(&level.real, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?)? {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        if name != "." && name != ".." {
-            entries.push((name.to_owned(), entry.file_type()));
+        let kind = match entry.file_type() {
+            Some(Type::File) => Kind::File,
+            Some(Type::Directory) => Kind::Folder,
+            Some(Type::Symlink) | None => Kind::Symlink,
+            Some(_) => continue,
+        };
+        if name != "." && name != ".." && first.is_none_or(|first| name >= first) {
+            entries.push(Reverse((name.to_owned(), kind)));
         }
     }
-    entries.sort_unstable_by(|a, b| b.0.cmp(&a.0));
-    Ok(entries)
+    Ok(entries.into())
 }
