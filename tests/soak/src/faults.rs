@@ -31,8 +31,8 @@ impl Fault {
     pub fn words(self) -> &'static [&'static str] {
         match self {
             Self::Reload | Self::BadReload | Self::KillFrontEnd => &[],
-            Self::KillCell => &["killed by SIGKILL", "cannot hand the job to its cell"],
-            Self::KillLauncher => &["the launcher died", "cannot hand the job to its cell"],
+            Self::KillCell => &["killed by SIGKILL"],
+            Self::KillLauncher => &["the launcher died"],
             Self::KillDaemon => &["the connection to sandboxd was lost", "cannot reach sandboxd"],
         }
     }
