@@ -44,7 +44,9 @@ Json = Any
 T = TypeVar("T")
 
 
-def start(*command: str | Path, user: str = "root", **environment: str) -> "subprocess.Popen[str]":
+def start(
+    *command: str | Path, user: str = "root", **environment: str
+) -> "subprocess.Popen[str]":
     account = pwd.getpwnam(user)
     return subprocess.Popen(
         command,
@@ -52,7 +54,12 @@ def start(*command: str | Path, user: str = "root", **environment: str) -> "subp
         group=account.pw_gid,
         extra_groups=[group.gr_gid for group in grp.getgrall() if user in group.gr_mem],
         cwd=account.pw_dir,
-        env={"PATH": os.environ["PATH"], "HOME": account.pw_dir, "LANG": "C.UTF-8", **environment},
+        env={
+            "PATH": os.environ["PATH"],
+            "HOME": account.pw_dir,
+            "LANG": "C.UTF-8",
+            **environment,
+        },
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -116,12 +123,17 @@ def show(name: str, unit: str = "sandboxd.service") -> str:
 
 
 def status(socket: str = SOCKET, user: str = "root") -> Json:
-    return json.loads(run("toolcell", "status", "--json", "--socket", socket, user=user))
+    return json.loads(
+        run("toolcell", "status", "--json", "--socket", socket, user=user)
+    )
 
 
 def process_status(pid: int | str) -> dict[str, list[str]]:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
+    return {
+        name: value.split()
+        for name, _, value in (line.partition(":") for line in lines)
+    }
 
 
 def processes_of(user: str) -> dict[int, str]:
@@ -139,13 +151,15 @@ def processes_of(user: str) -> dict[int, str]:
 
 def await_process(name: str, user: str = "toolcell") -> int:
     return eventually(
-        f"{name} runs", lambda: next((p for p, n in processes_of(user).items() if n == name), None)
+        f"{name} runs",
+        lambda: next((p for p, n in processes_of(user).items() if n == name), None),
     )
 
 
 def cgroup_of(pid: int | str) -> Path:
     return Path(
-        "/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::")
+        "/sys/fs/cgroup"
+        + Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::")
     )
 
 
@@ -161,7 +175,12 @@ class Session:
         threading.Thread(target=self.listen, daemon=True).start()
         client = {"name": "checks", "version": "1"}
         self.result(
-            self.ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+            self.ask(
+                "initialize",
+                protocolVersion="2025-06-18",
+                capabilities={},
+                clientInfo=client,
+            )
         )
         self.send(method="notifications/initialized")
 
@@ -171,7 +190,11 @@ class Session:
             self.incoming.put(json.loads(line))
 
     def send(self, **message: Json) -> None:
-        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.process.stdin, flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", **message}),
+            file=self.process.stdin,
+            flush=True,
+        )
 
     def ask(self, method: str, **params: Json) -> int:
         self.last_id += 1
@@ -240,11 +263,19 @@ class Check(unittest.TestCase):
         """What was logged during this check."""
         run("journalctl", "--sync")
         return run(
-            "journalctl", "--quiet", "--all", "--output=cat", "--since", self.began, *matches
+            "journalctl",
+            "--quiet",
+            "--all",
+            "--output=cat",
+            "--since",
+            self.began,
+            *matches,
         )
 
     def audit(self) -> list[Json]:
-        lines = self.journal("_SYSTEMD_UNIT=sandboxd.service", "TOOLCELL_AUDIT=1").splitlines()
+        lines = self.journal(
+            "_SYSTEMD_UNIT=sandboxd.service", "TOOLCELL_AUDIT=1"
+        ).splitlines()
         return [json.loads(line) for line in lines]
 
     def refused_reload(self, policy: str) -> str:
@@ -256,4 +287,6 @@ class Check(unittest.TestCase):
     def assert_nothing_is_left(self) -> None:
         self.assertEqual(processes_of("toolcell"), {})
         self.assertFalse(CGROUP.exists())
-        self.assertEqual(list(Path("/tmp").glob("systemd-private-*-sandboxd.service-*")), [])
+        self.assertEqual(
+            list(Path("/tmp").glob("systemd-private-*-sandboxd.service-*")), []
+        )

@@ -28,7 +28,10 @@ class Callers(Check):
     def test_an_outsider_is_told_why_and_is_served_after_joining(self) -> None:
         self.serve()
         self.assertIn("may not use this daemon", error(add("outsider")))
-        self.assertIn("may not use this daemon", error(start("toolcell", "tools", user="outsider")))
+        self.assertIn(
+            "may not use this daemon",
+            error(start("toolcell", "tools", user="outsider")),
+        )
         run("usermod", "--append", "--groups", "toolcell-users", "outsider")
         self.addCleanup(run, "gpasswd", "--delete", "outsider", "toolcell-users")
         self.assertEqual(output(add("outsider")), "3")
@@ -55,7 +58,9 @@ class Callers(Check):
             resources = str(session.result(session.ask("resources/list")))
             listing = session.text(session.ask("tools/call", name="list_data_files"))
             for text in [resources, listing]:
-                self.assertEqual({name for name in ["a.json", "b.json"] if name in text}, names)
+                self.assertEqual(
+                    {name for name in ["a.json", "b.json"] if name in text}, names
+                )
 
     def test_a_reload_shuts_out_a_caller_that_is_connected(self) -> None:
         self.serve()
@@ -83,9 +88,13 @@ class Callers(Check):
         self.assertEqual(output(add("analyst")), "3")
         self.assertEqual(status()["calls"]["waiting"], 256)
         self.assertLess(len(os.listdir(f"/proc/{daemon}/fd")), 300)
-        self.assertLess(int(process_status(daemon)["VmRSS"][0]) - memory_before, 64 * 1024)
+        self.assertLess(
+            int(process_status(daemon)["VmRSS"][0]) - memory_before, 64 * 1024
+        )
         flood.process.kill()
-        eventually("the flood's calls have ended", lambda: status()["calls"]["running"] == 0)
+        eventually(
+            "the flood's calls have ended", lambda: status()["calls"]["running"] == 0
+        )
 
     def test_a_policy_that_others_can_write_is_refused(self) -> None:
         self.serve()
@@ -94,7 +103,9 @@ class Callers(Check):
         for path in [POLICY, POLICY.parent, POLICY.parent / "tools.d"]:
             mode = path.stat().st_mode
             path.chmod(mode | 0o002)
-            self.assertIn(f"{path} can be written by other users", self.refused_reload(""))
+            self.assertIn(
+                f"{path} can be written by other users", self.refused_reload("")
+            )
             path.chmod(mode)
         shutil.chown(POLICY, "member")
         error(start("systemctl", "restart", "sandboxd"))

@@ -54,16 +54,22 @@ class Cgroups(Check):
         self.assertLessEqual(
             set(processes_of("toolcell").values()), {"sandboxd", "sandboxd-launch"}
         )
-        eventually("no cgroup is empty", lambda: all(map(members, CGROUP.glob("call-*"))))
+        eventually(
+            "no cgroup is empty", lambda: all(map(members, CGROUP.glob("call-*")))
+        )
 
     def test_a_memory_hog_is_stopped_and_the_daemon_lives(self) -> None:
         self.serve(
-            script(f"for n in 1 2 3 4; do {HOLD} | sleep 100 & done; wait", 'memory = "64MiB"')
+            script(
+                f"for n in 1 2 3 4; do {HOLD} | sleep 100 & done; wait",
+                'memory = "64MiB"',
+            )
         )
         daemon = show("MainPID")
         self.assertIn("the memory limit of 64MiB", error(call("script")))
         self.assertIn(
-            "oom_memcg=/system.slice/sandboxd.service/call-", run("dmesg", "--read-clear")
+            "oom_memcg=/system.slice/sandboxd.service/call-",
+            run("dmesg", "--read-clear"),
         )
         self.assertEqual(self.audit()[-1]["limit"], "memory")
         self.assert_only_spare_cells_remain()
@@ -72,28 +78,37 @@ class Cgroups(Check):
         run("systemctl", "reload", "sandboxd")
         self.assertIn(
             "the memory limit of 48MiB",
-            error(call("jq_filter", 'filter_expr=[range(1e9) | "x" * 99999]')),
+            error(call("jq_filter", 'filter_expr="x" | until(false; . + .)')),
         )
         self.assertEqual(output(add()), "3")
         self.assertEqual(show("MainPID"), daemon)
 
     def test_a_kill_for_the_services_own_limit_is_not_blamed_on_the_calls(self) -> None:
-        self.serve(script("dd if=/dev/zero bs=200M count=1 | sleep 100", 'memory = "1GiB"'))
+        self.serve(
+            script("dd if=/dev/zero bs=200M count=1 | sleep 100", 'memory = "1GiB"')
+        )
         (CGROUP / "memory.max").write_text("100M")
         self.addCleanup((CGROUP / "memory.max").write_text, "max")
         self.assertIn("killed by SIGKILL", error(call("script")))
         self.assertEqual(output(add()), "3")
 
     def test_a_fork_loop_is_stopped(self) -> None:
-        self.serve(script("grow() { grow | grow & }; grow; sleep 100", "processes = 16"))
+        self.serve(
+            script("grow() { grow | grow & }; grow; sleep 100", "processes = 16")
+        )
         self.assertIn("the processes limit of 16", error(call("script")))
         self.assertIn(
-            "pids controller in /system.slice/sandboxd.service/call-", run("dmesg", "--read-clear")
+            "pids controller in /system.slice/sandboxd.service/call-",
+            run("dmesg", "--read-clear"),
         )
         self.assert_only_spare_cells_remain()
 
     def test_cpu_time_is_counted_across_processes(self) -> None:
-        self.serve(script("for n in 1 2 3 4; do while :; do :; done & done; wait", 'cpu = "2s"'))
+        self.serve(
+            script(
+                "for n in 1 2 3 4; do while :; do :; done & done; wait", 'cpu = "2s"'
+            )
+        )
         self.assertIn("the CPU time limit of 2s", error(call("script")))
         self.assert_only_spare_cells_remain()
 
@@ -110,7 +125,11 @@ class Cgroups(Check):
         GATE.unlink()
 
         def spares() -> dict[int, Path] | None:
-            found = {pid: cgroup for cgroup in CGROUP.glob("call-*") for pid in members(cgroup)}
+            found = {
+                pid: cgroup
+                for cgroup in CGROUP.glob("call-*")
+                for pid in members(cgroup)
+            }
             found = {
                 pid: cgroup
                 for pid, cgroup in found.items()
@@ -126,11 +145,15 @@ class Cgroups(Check):
             "cpu.weight": 100,
         }
         for cgroup in ready.values():
-            self.assertEqual({name: int((cgroup / name).read_text()) for name in limits}, limits)
+            self.assertEqual(
+                {name: int((cgroup / name).read_text()) for name in limits}, limits
+            )
         running = call("wait")
         eventually("the call runs", lambda: "sh" in processes_of("toolcell").values())
         (cell,) = [
-            pid for pid, name in processes_of("toolcell").items() if name == "sh" and pid in ready
+            pid
+            for pid, name in processes_of("toolcell").items()
+            if name == "sh" and pid in ready
         ]
         self.assertEqual(cgroup_of(cell), ready[cell])
         GATE.touch()
@@ -146,7 +169,8 @@ class Cgroups(Check):
         os.kill(launcher, signal.SIGKILL)
         self.assertIn("launcher died", error(running))
         eventually(
-            "its processes are gone", lambda: "sleep" not in processes_of("toolcell").values()
+            "its processes are gone",
+            lambda: "sleep" not in processes_of("toolcell").values(),
         )
         self.assertEqual(output(add()), "3")
         self.assert_only_spare_cells_remain()
@@ -157,7 +181,8 @@ class Cgroups(Check):
         self.drop_in("[Service]\nDelegate=no\n")
         error(start("systemctl", "start", "sandboxd"))
         self.assertIn(
-            "`require_cgroup = true`, but no cgroup is delegated", self.journal("--unit=sandboxd")
+            "`require_cgroup = true`, but no cgroup is delegated",
+            self.journal("--unit=sandboxd"),
         )
         self.serve()
         self.assertEqual(status()["limits"], "rlimit")
@@ -165,11 +190,25 @@ class Cgroups(Check):
 
     def test_a_cgroup_that_is_writable_but_not_delegated_is_left_alone(self) -> None:
         write("/srv/plain.toml", COMMON_POLICY)
-        serve = ["sandboxd", "serve", "--policy", "/srv/plain.toml", "--socket", "/run/plain.sock"]
+        serve = [
+            "sandboxd",
+            "serve",
+            "--policy",
+            "/srv/plain.toml",
+            "--socket",
+            "/run/plain.sock",
+        ]
         run("systemd-run", "--unit=plain", "--service-type=notify", *serve)
         self.addCleanup(run, "systemctl", "stop", "plain")
         self.assertEqual(
-            run("toolcell", "call", "--socket", "/run/plain.sock", "jq_filter", "filter_expr=1"),
+            run(
+                "toolcell",
+                "call",
+                "--socket",
+                "/run/plain.sock",
+                "jq_filter",
+                "filter_expr=1",
+            ),
             "1",
         )
         self.assertEqual(status("/run/plain.sock")["limits"], "rlimit")

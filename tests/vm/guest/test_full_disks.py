@@ -39,7 +39,8 @@ class FullDisks(Check):
         # The start of this record still fits in the file's last page.
         refusal = error(call("jq_filter", "filter_expr=" + "1 + " * 2000 + "1"))
         self.assertRegex(
-            refusal, f"the call did not run: cannot write the audit record to {file}: No space left"
+            refusal,
+            f"the call did not run: cannot write the audit record to {file}: No space left",
         )
         (DISK / "filler").unlink()
         self.assertEqual(output(add()), "3")

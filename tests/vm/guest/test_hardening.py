@@ -39,7 +39,9 @@ class Hardening(Check):
 
     def test_systemd_scores_the_unit_at_most_one(self) -> None:
         report = run("systemd-analyze", "security", "sandboxd.service")
-        (score,) = re.findall(r"Overall exposure level for sandboxd.service: ([\d.]+)", report)
+        (score,) = re.findall(
+            r"Overall exposure level for sandboxd.service: ([\d.]+)", report
+        )
         print(f"exposure level {score}")
         self.assertLessEqual(float(score), 1.0, report)
         self.assertEqual(
@@ -49,7 +51,15 @@ class Hardening(Check):
     def test_real_tools_work_inside_it(self) -> None:
         run("git", "init", "/srv/repos/one")
         identity = ["-c", "user.name=a", "-c", "user.email=a@localhost"]
-        run("git", "-C", "/srv/repos/one", *identity, "commit", "--allow-empty", "--message=First")
+        run(
+            "git",
+            "-C",
+            "/srv/repos/one",
+            *identity,
+            "commit",
+            "--allow-empty",
+            "--message=First",
+        )
         self.addCleanup(write("/etc/toolcell/environment", "WORD=private\n").unlink)
         Path("/etc/toolcell/environment").chmod(0o600)
         run("systemctl", "stop", "sandboxd")
@@ -84,15 +94,28 @@ class Hardening(Check):
 
         if LANDLOCK_ABI < 4:
             self.assertRegex(
-                self.refused_reload(fetch_tool(f"[{port}]")), rf"(?s){POLICY}:\d+.*Linux 6\.7"
+                self.refused_reload(fetch_tool(f"[{port}]")),
+                rf"(?s){POLICY}:\d+.*Linux 6\.7",
             )
         else:
             self.serve(fetch_tool(f"[{port}]"))
             self.assertEqual(output(call("fetch", f"port={port}")), "hello")
-            self.assertIn("curl exited with code 7", error(call("fetch", f"port={other_port}")))
+            self.assertIn(
+                "curl exited with code 7", error(call("fetch", f"port={other_port}"))
+            )
 
     def test_a_writable_root_needs_its_drop_in(self) -> None:
-        run("install", "-d", "-o", "toolcell", "-g", "toolcell-users", "-m", "2750", "/srv/out")
+        run(
+            "install",
+            "-d",
+            "-o",
+            "toolcell",
+            "-g",
+            "toolcell-users",
+            "-m",
+            "2750",
+            "/srv/out",
+        )
         policy = """
             roots.out = { path = "/srv/out", writable = true }
             [tools.save]
@@ -125,7 +148,9 @@ class Hardening(Check):
             ("/tmp", "hides /tmp. Add `BindReadOnlyPaths=/tmp`"),
         ]:
             self.assertIn(message, self.refused_reload(f'roots.data.path = "{folder}"'))
-        self.drop_in(documented("hidden-folder.conf") + "BindReadOnlyPaths=/tmp/shared\n")
+        self.drop_in(
+            documented("hidden-folder.conf") + "BindReadOnlyPaths=/tmp/shared\n"
+        )
         self.serve('roots.home.path = "/home/shared"\nroots.tmp.path = "/tmp/shared"')
         files = ["files=/home/shared/a.json", "files=/tmp/shared/a.json"]
         self.assertEqual(output(call("jq_filter", "filter_expr=.", *files)), "7\n8")

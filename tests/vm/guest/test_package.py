@@ -31,7 +31,9 @@ from system import (
 
 
 class Package(Check):
-    def test_a_purge_leaves_only_records_and_a_fresh_install_serves_the_group(self) -> None:
+    def test_a_purge_leaves_only_records_and_a_fresh_install_serves_the_group(
+        self,
+    ) -> None:
         self.serve('audit.file = "/var/log/toolcell/kept.jsonl"')
         output(add())
         run("dpkg", "--remove", "toolcell")
@@ -46,13 +48,23 @@ class Package(Check):
         install()
         self.assertEqual(run("systemctl", "is-enabled", "sandboxd.socket"), "enabled")
         self.assertEqual(show("ActiveState"), "inactive")
-        query = ["toolcell", "call", "jq_filter", "filter_expr=.a", 'json_input={"a":7}']
+        query = [
+            "toolcell",
+            "call",
+            "jq_filter",
+            "filter_expr=.a",
+            'json_input={"a":7}',
+        ]
         self.assertEqual(run(*query, user="member"), "7")
         self.assertEqual(show("ActiveState"), "active")
         self.assertIn("may not use this daemon", error(start(*query, user="outsider")))
-        self.assertNotEqual(pwd.getpwnam("toolcell").pw_gid, grp.getgrnam("toolcell-users").gr_gid)
+        self.assertNotEqual(
+            pwd.getpwnam("toolcell").pw_gid, grp.getgrnam("toolcell-users").gr_gid
+        )
 
-    def test_an_upgrade_finishes_calls_restarts_the_daemon_and_keeps_the_policy(self) -> None:
+    def test_an_upgrade_finishes_calls_restarts_the_daemon_and_keeps_the_policy(
+        self,
+    ) -> None:
         tree = Path("/tmp/newer")
         run("dpkg-deb", "--raw-extract", CHECKS / "toolcell.deb", tree)
         control = tree / "DEBIAN/control"
@@ -64,7 +76,10 @@ class Package(Check):
         await_process("sh")
 
         upgrade = start("dpkg", "--install", "/tmp/newer.deb")
-        eventually("the old daemon is told to stop", lambda: show("ActiveState") == "deactivating")
+        eventually(
+            "the old daemon is told to stop",
+            lambda: show("ActiveState") == "deactivating",
+        )
         arrived_meanwhile = add()
         GATE.touch()
         output(upgrade)
@@ -72,26 +87,33 @@ class Package(Check):
         self.assertEqual(output(arrived_meanwhile), "3")
         self.assertEqual(session.add(), "3")
         self.assertNotEqual(show("MainPID"), old)
-        self.assertEqual(os.readlink(f"/proc/{show('MainPID')}/exe"), "/usr/bin/sandboxd")
+        self.assertEqual(
+            os.readlink(f"/proc/{show('MainPID')}/exe"), "/usr/bin/sandboxd"
+        )
         self.assertEqual(POLICY.read_text(), COMMON_POLICY + WAIT_TOOL)
 
     def test_the_default_policy_shows_the_line_for_the_distributions_jq(self) -> None:
         self.serve()
-        write(POLICY, (CHECKS / "default.toml").read_text().replace("# program =", "program ="))
+        write(
+            POLICY,
+            (CHECKS / "default.toml").read_text().replace("# program =", "program ="),
+        )
         run("systemctl", "reload", "sandboxd")
         self.assertEqual(status()["jq_engine"], "/usr/bin/jq")
         self.assertEqual(output(add()), "3")
 
     def test_jq_runs_from_the_shell_for_any_user(self) -> None:
         write("/home/outsider/a.json", '{"a":[1,2]}')
-        self.assertEqual(run("toolcell", "jq", "-c", ".a", "a.json", user="outsider"), "[1,2]")
+        self.assertEqual(
+            run("toolcell", "jq", "-c", ".a", "a.json", user="outsider"), "[1,2]"
+        )
 
     def test_it_ships_manuals_completions_and_notices(self) -> None:
         for program in ["toolcell", "sandboxd"]:
-            self.assertIn(f".TH {program} 1", run("zcat", f"/usr/share/man/man1/{program}.1.gz"))
-            completion = (
-                f". /usr/share/bash-completion/completions/{program}; complete -p {program}"
+            self.assertIn(
+                f".TH {program} 1", run("zcat", f"/usr/share/man/man1/{program}.1.gz")
             )
+            completion = f". /usr/share/bash-completion/completions/{program}; complete -p {program}"
             self.assertIn("complete ", run("bash", "-c", completion))
         for name in ["LICENSE", "NOTICE.md", "docs/operations.md"]:
             self.assertTrue((DOC / name).read_text())
@@ -110,7 +132,9 @@ class Package(Check):
 
         # Loading runs nothing, so any program can stand in for those that the guest lacks.
         for program in [*absent, "node"]:
-            self.addCleanup(os.remove, shutil.copy("/bin/true", f"/usr/local/bin/{program}"))
+            self.addCleanup(
+                os.remove, shutil.copy("/bin/true", f"/usr/local/bin/{program}")
+            )
         file = str(write("/srv/credentials", ""))
         settings = {
             "KUBECONFIG": file,
@@ -123,5 +147,11 @@ class Package(Check):
         for name in absent:
             self.assertIn(
                 "is valid",
-                run("sandboxd", "check", examples / name / "policy.toml", user="root", **settings),
+                run(
+                    "sandboxd",
+                    "check",
+                    examples / name / "policy.toml",
+                    user="root",
+                    **settings,
+                ),
             )

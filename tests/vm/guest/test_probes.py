@@ -13,9 +13,13 @@ class Probes(Check):
         os.remove(SOCKET)
         count = run(CHECKS / "cell", "--list").count(": test")
         self.assertGreater(count, 0)
-        settings = {"TOOLCELL_BIN_DIR": "/usr/bin", "TOOLCELL_TEST_PROBE": str(CHECKS / "probe")}
+        settings = {
+            "TOOLCELL_BIN_DIR": "/usr/bin",
+            "TOOLCELL_TEST_PROBE": str(CHECKS / "probe"),
+        }
         report = output(
-            start(CHECKS / "cell", "--include-ignored", user=user, **settings), patience=600
+            start(CHECKS / "cell", "--include-ignored", user=user, **settings),
+            patience=600,
         )
         self.assertIn(f"ok. {count} passed; 0 failed; 0 ignored", report)
         print(f"{count} tests of the cell passed as {user}")

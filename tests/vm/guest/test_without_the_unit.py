@@ -40,7 +40,13 @@ class WithoutTheUnit(Check):
         eventually("it listens", Path(socket).exists)
         self.assertEqual(
             run(
-                "toolcell", "call", "--socket", socket, "jq_filter", "filter_expr=1", user="member"
+                "toolcell",
+                "call",
+                "--socket",
+                socket,
+                "jq_filter",
+                "filter_expr=1",
+                user="member",
             ),
             "1",
         )
@@ -50,7 +56,8 @@ class WithoutTheUnit(Check):
             self.assertEqual(facts["Uid"], [str(account.pw_uid)] * 4)
             self.assertEqual(facts["Gid"] + facts["Groups"], [str(account.pw_gid)] * 5)
             self.assertEqual(
-                [int(facts[name][0], 16) for name in ["CapPrm", "CapEff", "CapAmb"]], [0, 0, 0]
+                [int(facts[name][0], 16) for name in ["CapPrm", "CapEff", "CapAmb"]],
+                [0, 0, 0],
             )
             self.assertEqual(facts["NoNewPrivs"], ["1"])
         daemon.terminate()
@@ -88,14 +95,29 @@ class WithoutTheUnit(Check):
         self.assertEqual(report["limits"], "cgroup")
         write(policy, text + "surprise = 1\n")
         self.assertRaisesRegex(
-            AssertionError, "failed", as_owner, "systemctl", "--user", "reload", "sandboxd"
+            AssertionError,
+            "failed",
+            as_owner,
+            "systemctl",
+            "--user",
+            "reload",
+            "sandboxd",
         )
         write(policy, text + 'limits.memory = "1GiB"\n')
         as_owner("systemctl", "--user", "reload", "sandboxd")
-        self.assertNotEqual(status(socket, "outsider")["policy_hash"], report["policy_hash"])
+        self.assertNotEqual(
+            status(socket, "outsider")["policy_hash"], report["policy_hash"]
+        )
 
         # A user can write to every cgroup of their own systemd, which does not make it delegated.
-        plain = ["sandboxd", "serve", "--policy", str(policy), "--socket", f"{runtime}/plain.sock"]
+        plain = [
+            "sandboxd",
+            "serve",
+            "--policy",
+            str(policy),
+            "--socket",
+            f"{runtime}/plain.sock",
+        ]
         as_owner("systemd-run", "--user", "--service-type=notify", *plain)
         report = status(f"{runtime}/plain.sock", "outsider")
         self.assertEqual(report["limits"], "rlimit")
@@ -114,6 +136,8 @@ class WithoutTheUnit(Check):
             (run("sandboxd", "doctor", POLICY, user="outsider"), "rlimits"),
             (run(*delegated, "sandboxd", "doctor", POLICY), "a cgroup"),
         ]:
-            self.assertIn(f"Landlock ABI {LANDLOCK_ABI}\nLimits come from {limits}", report)
+            self.assertIn(
+                f"Landlock ABI {LANDLOCK_ABI}\nLimits come from {limits}", report
+            )
             self.assertIn("ok      limits: memory", report)
             self.assertNotIn("FAILED", report)
