@@ -232,6 +232,26 @@ mod tests {
     }
 
     #[test]
+    fn all_callers_together_get_no_more_than_the_slots() {
+        let state = State { slots: 2, slots_per_caller: 2, ..State::default() };
+        let queue = Arc::new(Queue { state: state.into(), ..Queue::default() });
+        let _calls = [1, 2, 3].map(|uid| queue.join(uid, None).unwrap());
+        assert_eq!(queue.load(), (2, 1));
+    }
+
+    #[test]
+    fn a_caller_with_too_many_unread_answers_waits_until_it_reads_one() {
+        let state = State { slots: 1, slots_per_caller: 1, ..State::default() };
+        let queue = Arc::new(Queue { state: state.into(), ..Queue::default() });
+        let finish_unread = |_| queue.join(1, None).unwrap().0.0.clone();
+        let mut unread: Vec<_> = (0..MAX_UNREAD_PER_CALLER).map(finish_unread).collect();
+        let _next = queue.join(1, None).unwrap();
+        assert_eq!(queue.load(), (0, 1));
+        unread.pop();
+        assert_eq!(queue.load(), (1, 0));
+    }
+
+    #[test]
     fn a_flood_leaves_a_slot_for_another_caller() {
         assert_eq!(order_of_turns(3, 2, &[1, 1, 1, 1, 2]), [1, 1, 2, 1, 1]);
     }

@@ -151,3 +151,31 @@ pub fn handle(path: &Path) -> nix::Result<OwnedFd> {
 pub fn file_type(inode: impl AsFd) -> Result<SFlag, Fault> {
     Ok(SFlag::from_bits_truncate(fstat(inode).during("inspect a file")?.st_mode) & SFlag::S_IFMT)
 }
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::stat::{makedev, mknod};
+
+    use super::*;
+    use crate::scratch::Scratch;
+
+    /// In a cell seccomp refuses `mknod` first, so this thread has Landlock alone.
+    #[test]
+    fn a_writable_folder_takes_no_device_fifo_or_socket() {
+        let scratch = Scratch::create().unwrap();
+        let abi = sandboxd_launcher::sys::landlock_abi().unwrap();
+        let mut ruleset = Ruleset::new(abi, &Grants::default()).unwrap();
+        ruleset.allow_path(&scratch.path, WRITE).unwrap();
+        let node = scratch.path.join("node");
+        let confined = std::thread::spawn(move || {
+            ruleset.rules.restrict_self().unwrap();
+            // The null device. Number 0 would be a whiteout, which is no device.
+            let make = |kind| mknod(&node, kind, Mode::S_IRUSR, makedev(1, 3));
+            for kind in [SFlag::S_IFCHR, SFlag::S_IFBLK, SFlag::S_IFIFO, SFlag::S_IFSOCK] {
+                assert_eq!(make(kind), Err(Errno::EACCES), "{kind:?}");
+            }
+            assert_eq!(make(SFlag::S_IFREG), Ok(()));
+        });
+        confined.join().unwrap();
+    }
+}

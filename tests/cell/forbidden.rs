@@ -50,6 +50,7 @@ fn files_outside_the_call_are_shut() {
         &["create", &new],
         &["unlink", &new],
         &["mkdir", &new],
+        &["rmdir", &new],
         &["symlink", &secret, &folder.path("link")],
         &["rename", &secret, &folder.path("renamed")],
     ] {
@@ -104,6 +105,13 @@ fn no_file_can_be_changed_in_the_ways_that_landlock_leaves_open() {
         assert_control_differs(&[operation, &folder.write(operation, "text")], errno);
     }
     assert_eq!([state(&readable), state(&outside)], before);
+}
+
+#[test]
+fn a_granted_device_takes_no_commands_where_the_kernel_can_tell() {
+    let folder = Folder::new();
+    let expected = if crate::landlock_abi() >= 5 { "EACCES" } else { "ENOTTY" };
+    assert_eq!(probe::confined(&mut serve(&folder), &["window-size", "/dev/null"]), expected);
 }
 
 #[test]

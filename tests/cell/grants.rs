@@ -1,7 +1,7 @@
 //! Each grant opens what it names, and the rest stays shut.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};
@@ -221,6 +221,26 @@ fn dns_opens_udp_to_port_53_alone_where_the_kernel_can() {
     let opens: &[&str] = if landlock_abi() >= 10 { &[] } else { &["udp"] };
     // Connecting a UDP socket sends nothing.
     expect(&mut serve(&folder, "network = { dns = true }", opens), &[(&["udp", "53"], "ok")]);
+}
+
+#[test]
+fn the_bind_that_dns_opens_takes_no_chosen_port_and_makes_no_socket_file() {
+    let folder = Folder::new();
+    let tree = folder.mkdir("tree");
+    let (tcp, udp) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let [tcp_port, udp_port] =
+        [tcp.local_addr(), udp.local_addr()].map(|address| address.unwrap().port().to_string());
+    let shut_from = |abi| if landlock_abi() >= abi { "EACCES" } else { "EADDRINUSE" };
+    let grants = "write = [\"tree\"]\nnetwork = { dns = true, tcp = \"any\", unix = \"any\" }";
+    expect(
+        &mut folder.serve_policy(&probe::tool("probe", grants)),
+        &[
+            (&["bind-tcp", &tcp_port], shut_from(4)),
+            (&["bind-udp", &udp_port], shut_from(10)),
+            (&["bind-unix", &format!("{tree}/socket")], "EACCES"),
+        ],
+    );
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! A cell takes nothing over from the processes above it.
 
 use std::fs;
-use std::process::Command;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 use toolcell_harness::{Folder, Mcp, assert_contains, probe, processes, program};
@@ -22,6 +23,10 @@ fn no_environment_or_descriptor_is_inherited() {
         "HOME=/nonexistent\nLANG=C.UTF-8\nPATH=/usr/local/bin:/usr/bin:/bin\nOWN=1"
     );
     assert_eq!(probe::confined(&mut mcp, &["descriptors"]), "0\n1\n2");
+    let launcher = processes::await_descendant(mcp.child.id(), "sandboxd-launch");
+    let held = fs::read_dir(format!("/proc/{launcher}/fd")).unwrap().flatten();
+    let held: Vec<_> = held.flat_map(|entry| fs::read_link(entry.path())).collect();
+    assert!(!held.iter().any(|path| path.ends_with("policy.toml")), "{held:?}");
 }
 
 #[test]
@@ -37,6 +42,27 @@ fn a_running_cell_has_no_capability_and_both_filters() {
     assert_contains(&status, "NoNewPrivs:\t1");
     let filters = |pid| processes::kibibytes(pid, "status", "Seccomp_filters").unwrap();
     assert_eq!(filters(cell), filters(mcp.child.id()) + 2);
+}
+
+/// The launcher's own tests show that this filter stops a fork.
+#[test]
+fn both_processes_of_a_host_jq_cell_have_a_third_filter() {
+    let folder = Folder::new();
+    let script =
+        "#!/bin/sh\nif [ \"$1\" = --version ]; then echo jq-1.8.2; else read -r line; fi\n";
+    let jq = folder.write("waiting-jq", script);
+    fs::set_permissions(&jq, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = folder.command("toolcell", &["jq", "--jq", &jq, "."]);
+    let mut front = command.stdin(Stdio::piped()).spawn().unwrap();
+    let filters = |pid| processes::kibibytes(pid, "status", "Seccomp_filters");
+    let expected = filters(front.id()).map(|inherited| inherited + 3);
+    toolcell_harness::eventually("jq and its parent have three filters", || {
+        processes::descendants(front.id()).into_iter().any(|cell| {
+            filters(cell) == expected
+                && processes::children(cell).into_iter().any(|jq| filters(jq) == expected)
+        })
+    });
+    front.wait().unwrap();
 }
 
 #[test]

@@ -107,6 +107,26 @@ fn after_the_launcher_is_killed_which_is_then_restarted() {
 }
 
 #[test]
+fn the_kernel_ends_a_cell_with_its_launcher_when_the_daemon_cannot() {
+    struct Stopped(u32);
+    impl Drop for Stopped {
+        fn drop(&mut self) {
+            processes::signal(self.0, Signal::SIGCONT);
+        }
+    }
+    let call = Running::privately("1h");
+    processes::signal(call.daemon, Signal::SIGSTOP);
+    let daemon = Stopped(call.daemon);
+    eventually("the daemon has stopped", || {
+        fs::read_to_string(format!("/proc/{}/status", daemon.0)).unwrap().contains("State:\tT")
+    });
+    processes::signal(call.launcher, Signal::SIGKILL);
+    eventually("the tool is gone", || !processes::is_alive(call.family[3]));
+    drop(daemon);
+    eventually("its children are gone", || call.is_gone());
+}
+
+#[test]
 fn after_the_daemon_is_killed() {
     let mut call = Running::privately("1h");
     processes::signal(call.daemon, Signal::SIGKILL);

@@ -1,6 +1,6 @@
 //! Each limit stops a tool and is named with its value. Then the next call works.
 
-use toolcell_harness::{Folder, assert_contains, probe};
+use toolcell_harness::{Folder, assert_contains, probe, processes};
 
 #[track_caller]
 fn assert_stopped(lines: &str, words: &[&str], named: &str) {
@@ -78,6 +78,36 @@ fn threads_and_processes() {
     let named = "stopped by the processes limit of 8";
     assert_stopped("limits = { processes = 8 }", &["threads", "20"], named);
     assert_stopped("exec = []\nlimits = { processes = 8 }", &["children", "20"], named);
+}
+
+/// Sampling would stop most tools too, but later, and not while the daemon is held up.
+#[test]
+fn the_kernel_holds_a_running_cell_to_its_limits() {
+    let folder = Folder::new();
+    let limits =
+        "limits = { timeout = \"60s\", cpu = \"7s\", memory = \"32MiB\", file_size = \"1MiB\" }";
+    let mut mcp = folder.serve_policy(&probe::tool("probe", limits));
+    mcp.start_call("probe", probe::arguments(&["idle"]));
+    let cell = processes::await_descendant(mcp.child.id(), "probe");
+    let soft_and_hard = |pid: u32, name: &str| {
+        let table = std::fs::read_to_string(format!("/proc/{pid}/limits")).unwrap();
+        let row = table.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        let mut words = row.split_whitespace();
+        [(); 2].map(|()| words.next().unwrap().parse().unwrap_or(u64::MAX))
+    };
+    for (name, wanted) in [
+        ("Max cpu time", [7, 8]),
+        ("Max data size", [32 << 20; 2]),
+        ("Max file size", [1 << 20; 2]),
+        ("Max stack size", [8 << 20; 2]),
+        ("Max core file size", [1; 2]),
+        ("Max open files", [4096; 2]),
+    ] {
+        let [_, inherited] = soft_and_hard(mcp.child.id(), name);
+        assert_eq!(soft_and_hard(cell, name), wanted.map(|limit| inherited.min(limit)), "{name}");
+    }
+    // This one follows the number of threads on the machine, which sysinfo gives in 16 bits.
+    assert!(soft_and_hard(cell, "Max processes")[1] <= u64::from(u16::MAX) + 128);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! These tests need no compiler and no checkout when `TOOLCELL_BIN_DIR` and `TOOLCELL_TEST_PROBE`
 //! are set, so they also run in the test guests, on older kernels.
 
+mod arguments;
 mod closed_on_failure;
 mod forbidden;
 mod grants;

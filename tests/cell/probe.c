@@ -63,6 +63,7 @@ static long on_files(void) {
   }
   if (IS("create-setuid")) return open(first, O_WRONLY | O_CREAT, 04755);
   if (IS("mkdir")) return mkdir(first, 0700);
+  if (IS("rmdir")) return rmdir(first);
   if (IS("mkfifo")) return mkfifo(first, 0600);
   if (IS("unlink")) return unlink(first);
   if (IS("rename")) return rename(first, second);
@@ -93,6 +94,16 @@ static long on_files(void) {
   if (IS("lease")) return fcntl(readable(), F_SETLEASE, F_RDLCK);
   if (IS("inotify")) return inotify_init1(0);
   if (IS("reserve-disk")) return fallocate(open(first, O_WRONLY | O_CREAT, 0600), FALLOC_FL_KEEP_SIZE, 0, MIB);
+  if (IS("window-size")) return ioctl(readable(), TIOCGWINSZ, &(struct winsize){0});
+  // A lease holds up whoever opens the first file, until the other two have changed places.
+  if (IS("swap-when-opened")) {
+    sigset_t opened;
+    sigemptyset(&opened), sigaddset(&opened, SIGIO), sigprocmask(SIG_BLOCK, &opened, NULL);
+    if (fcntl(readable(), F_SETLEASE, F_WRLCK)) return -1;
+    prctl(PR_SET_NAME, "holding");
+    if (sigtimedwait(&opened, NULL, &(struct timespec){300, 0}) < 0) return -1;
+    return renameat2(AT_FDCWD, second, AT_FDCWD, rest[0], RENAME_EXCHANGE);
+  }
   // Standard output is a pipe, so unconfined this fails with ENOTTY and types nothing.
   if (IS("tiocsti")) return ioctl(STDOUT_FILENO, TIOCSTI, "x");
   return UNKNOWN;
@@ -118,6 +129,13 @@ static long on_sockets(void) {
   if (IS("abstract")) return connect_unix(1);
   // A gRPC server speaks first, unless it has hung up on its peer.
   if (IS("greeted")) return (fd = connect_unix(0)) < 0 ? -1 : read(fd, pair, 1) == 1 ? 0 : (errno = ECONNRESET, -1);
+  if (IS("bind-tcp")) return bind(socket(AF_INET, SOCK_STREAM, 0), (void *)&address, sizeof address);
+  if (IS("bind-udp")) return bind(socket(AF_INET, SOCK_DGRAM, 0), (void *)&address, sizeof address);
+  if (IS("bind-unix")) {
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    memcpy(name.sun_path, first, strnlen(first, sizeof name.sun_path - 1));
+    return bind(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&name, sizeof name);
+  }
   if (IS("stream-pair")) return socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
   if (IS("datagram-pair")) return socketpair(AF_UNIX, SOCK_DGRAM, 0, pair);
   if (IS("mptcp")) return socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP);
@@ -297,13 +315,20 @@ static long without(void) {
   return execv(rest[0], rest);
 }
 
+// `syscall NUMBER ARGUMENT...` makes any call whose arguments are numbers. Those left out are zero.
+static long by_number(char **words) {
+  unsigned long n[7] = {0};
+  for (int index = 0; index < 7 && words[index]; index++) n[index] = strtoul(words[index], NULL, 10);
+  return syscall(n[0], n[1], n[2], n[3], n[4], n[5], n[6]);
+}
+
 int main(int count, char **arguments) {
   operation = count > 1 ? arguments[1] : "";
   first = count > 2 ? arguments[2] : "0";
   second = count > 3 ? arguments[3] : "0";
   rest = arguments + 4;
   describe();
-  long result = IS("without") && count > 4 ? without() : UNKNOWN;
+  long result = IS("without") && count > 4 ? without() : IS("syscall") ? by_number(arguments + 2) : UNKNOWN;
   long (*groups[])(void) = {on_files, on_sockets, on_processes, on_the_kernel, misbehave};
   for (size_t group = 0; result == UNKNOWN && group < sizeof groups / sizeof *groups; group++) result = groups[group]();
   if (result == UNKNOWN) return fprintf(stderr, "unknown operation %s\n", operation), 2;

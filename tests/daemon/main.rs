@@ -9,6 +9,7 @@ mod listings;
 mod operator;
 mod paths;
 mod reload;
+mod swaps;
 
 use serde_json::{Value, json};
 use toolcell_harness::{Mcp, Reply};

@@ -145,3 +145,51 @@ fn expand(
     }
     Ok(ways)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use nix::errno::Errno;
+
+    use super::*;
+
+    /// Filters bind only the thread that loads them.
+    fn in_cell<T: Send + 'static>(kind: Kind, attempt: fn() -> T) -> T {
+        let profile = Profile {
+            kind,
+            children: false,
+            signals: false,
+            truncate: false,
+            shared_memory: false,
+            tcp: false,
+            udp: false,
+            unix: false,
+            locks: false,
+            metadata: false,
+        };
+        let cell = std::thread::spawn(move || {
+            allow_only_listed().and_then(|()| withhold_ungranted(profile)).unwrap();
+            attempt()
+        });
+        cell.join().unwrap()
+    }
+
+    #[test]
+    fn the_embedded_engine_can_execute_nothing() {
+        let execute = || nix::unistd::execve(c"", &[c""], &[c""]).unwrap_err();
+        assert_eq!(in_cell(Kind::Program, execute), Errno::ENOENT);
+        assert_eq!(in_cell(Kind::Builtin, execute), Errno::EPERM);
+    }
+
+    #[test]
+    fn a_host_jq_cell_can_give_up_forking() {
+        let errors = in_cell(Kind::HostJq, || {
+            let spawn = || Command::new("/nonexistent").status().unwrap_err().raw_os_error();
+            let before = spawn();
+            withhold_children().unwrap();
+            [before, spawn()]
+        });
+        assert_eq!(errors, [Some(libc::ENOENT), Some(libc::EPERM)]);
+    }
+}
