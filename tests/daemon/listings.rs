@@ -86,6 +86,7 @@ fn every_listed_path_can_be_read_as_it_is_written() {
     assert_eq!(crate::read(&mut mcp, &paths(&listing)).output(), "[1,1,1]\n");
     assert_eq!(paths(&list(&mut mcp, json!({"pattern": "deep"}))), ["deep/é#%?.json"]);
     for resource in resources(&mut mcp) {
+        assert_eq!(crate::read(&mut mcp, &[resource["uri"].as_str().unwrap()]).output(), "[1]\n");
         assert_eq!(
             mcp.result("resources/read", json!({"uri": resource["uri"]}))["contents"][0]["text"],
             "1"

@@ -100,8 +100,10 @@ impl<'a> Resolver<'a> {
                 self.new_files.push_mut(new_file).staged()
             }
             PathKind::File | PathKind::Files => {
+                // Agents pass on the URI of a resource as they got it.
+                let path = resources::path_of(value).unwrap_or_else(|| value.into());
                 // A file that really has such a name, as `a[1].json`, wins over the glob.
-                let found = self.pipe(value)?.map_or_else(|| roots.file(value.as_ref()), Ok);
+                let found = self.pipe(value)?.map_or_else(|| roots.file(&path), Ok);
                 let is_absent = matches!(
                     found,
                     Err(Denied::NotShown | Denied::Failed(Errno::ENOENT | Errno::ENAMETOOLONG))
@@ -110,7 +112,12 @@ impl<'a> Resolver<'a> {
                     return self.expand(roots, value, into);
                 }
                 self.files_so_far += 1;
-                found.map_err(|denied| denied.explain(roots))?
+                found.map_err(|denied| match denied {
+                    Denied::Failed(Errno::ENOENT) if self.shell_folder.is_none() => {
+                        denied.explain(roots) + ". List the files to see their names"
+                    }
+                    _ => denied.explain(roots),
+                })?
             }
         };
         into.push(Resolved { name: value.into(), path: text(path)? });
