@@ -19,6 +19,8 @@ pub struct Arguments {
     pub(crate) params: Arc<[Param]>,
     /// The values of each parameter: none if it is absent, and several only for a list.
     pub(crate) values: Vec<Vec<String>>,
+    /// For each parameter, whether the call gave anything but null, be it only `[]`.
+    pub(crate) mentioned: Vec<bool>,
 }
 
 impl Arguments {
@@ -34,6 +36,7 @@ impl Arguments {
                 return Err(Refusal::of_parameter(&name, "is given twice"));
             }
         }
+        let mentioned = given.iter().map(|json| json.is_some_and(|json| json != "null")).collect();
         let values = params.iter().zip(given).map(|(param, json)| {
             let values = match param.accept(json.unwrap_or("null")) {
                 Ok(values) if !values.is_empty() => Ok(values),
@@ -43,7 +46,7 @@ impl Arguments {
             };
             values.map_err(|problem| Refusal::of_parameter(&param.name, problem))
         });
-        Ok(Self { params: params.clone(), values: values.collect::<Result<_, _>>()? })
+        Ok(Self { params: params.clone(), values: values.collect::<Result<_, _>>()?, mentioned })
     }
 
     pub(crate) fn require_one_of(&self, one_of: &[usize]) -> Result<(), Refusal> {

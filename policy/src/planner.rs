@@ -136,7 +136,7 @@ impl Call<'_> {
     }
 
     fn argv(&self, rule: &CommandRule, redact: bool) -> Result<Vec<String>, Refusal> {
-        let Arguments { params, values } = &self.arguments;
+        let Arguments { params, values, .. } = &self.arguments;
         let is_complete = |group: &&Vec<Template>| {
             group.iter().flat_map(Template::params).all(|it| self.arguments.text(it).is_some())
         };
@@ -251,7 +251,16 @@ impl Call<'_> {
             }
             (_, Some((_, files))) => Ok(Input::Files(files)),
             (Some((name, text)), None) => Ok(Input::Text { name: name.into(), bytes: text.into() }),
-            (None, None) => Ok(if piped { Input::Piped } else { Input::Null }),
+            (None, None) if piped => Ok(Input::Piped),
+            (None, None) => match rule.files {
+                // On null, a count or a sum would pass for an answer about the files.
+                Some(Setting::Param(index)) if self.arguments.mentioned[index] => {
+                    let problem =
+                        "is empty, and there is no other input; name a file, or leave it out";
+                    Err(Refusal::of_parameter(&params[index].name, problem))
+                }
+                _ => Ok(Input::Null),
+            },
         }
     }
 

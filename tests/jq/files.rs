@@ -17,6 +17,7 @@ on_every_engine!(
     odd_names_are_read_and_missing_ones_are_errors,
     input_filename_follows_the_files,
     raw_input_reads_lines,
+    raw_input_refuses_text_that_it_would_garble,
     a_filter_may_stop_before_the_end_of_a_large_input,
     long_files_keep_their_order_and_their_errors,
 );
@@ -213,4 +214,30 @@ fn long_files_keep_their_order_and_their_errors(engine: Engine) {
     for filter in ["empty", "[inputs | select(.id == 1)]"] {
         assert_contains(&server.on_files(filter, &["long.jsonl"]).error(), "at line 28001");
     }
+}
+
+fn raw_input_refuses_text_that_it_would_garble(engine: Engine) {
+    let mut server = Server::start(engine);
+    let mut read = |bytes: &[u8]| {
+        server.write("a.log", bytes);
+        server.jq("length", json!({"files": "a.log", "raw_input": true}))
+    };
+    for text in ["ERROR one\r\ntwo\r\n", "ошибка\n"] {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert_contains(&read(&utf16(text, order)[2..]).error(), "UTF-16 without");
+        }
+        for (order, mark) in [u32::to_le_bytes, u32::to_be_bytes]
+            .into_iter()
+            .flat_map(|order| [(order, ""), (order, "\u{feff}")])
+        {
+            let bytes: Vec<_> =
+                mark.chars().chain(text.chars()).flat_map(|it| order(it.into())).collect();
+            assert_contains(&read(&bytes).error(), "UTF-32");
+        }
+    }
+    assert_contains(&read(b"\xff\xfea\0\x00\xd8b\0").error(), "half of a surrogate pair");
+    assert_contains(&read(b"\xff\xfea\0b").error(), "middle of a character");
+    assert_eq!(read(&utf16("a\u{fffd}", u16::to_le_bytes)).output(), "2\n");
+    assert_eq!(read(b"a.txt\0b.txt\0").output(), "12\n");
+    assert_eq!(read(b"up\n\0\0\0\0\0\0\0\0\0\0up\n").output(), "2\n12\n");
 }

@@ -24,6 +24,13 @@ on_every_engine!(
     the_time_zone_of_the_step_is_used,
     collect_gathers_several_results,
     the_version_names_the_engine,
+    an_empty_list_of_files_is_not_null,
+    a_doubtful_success_has_a_hint,
+    builtins_that_ignore_their_input_lose_no_document,
+    a_null_error_fails_the_call,
+    input_filename_leaves_no_trace,
+    a_file_name_given_as_text_points_to_files,
+    inline_input_of_any_size_reaches_the_filter,
 );
 
 fn options_shape_the_output(engine: Engine) {
@@ -239,4 +246,89 @@ fn the_version_names_the_engine(engine: Engine) {
         "{text}"
     );
     assert_contains(text, if engine == Engine::Embedded { "\nembedded" } else { "/jq" });
+}
+
+fn an_empty_list_of_files_is_not_null(engine: Engine) {
+    let mut server = Server::start(engine);
+    assert_contains(&server.on_files("length", &[]).error(), "`files` is empty");
+    assert_eq!(server.jq("length", json!({"files": [], "json_input": "[7]"})).output(), "1\n");
+}
+
+fn a_doubtful_success_has_a_hint(engine: Engine) {
+    let mut server = Server::start(engine);
+    let with = |null_input: Option<bool>| json!({"json_input": r#"{"a":1} {"a":2}"#, "null_input": null_input});
+    for (filter, arguments, output, hint) in [
+        (".a | length", json!({}), "0\n", "hint: no input was given"),
+        (".a", with(Some(true)), "null\n", "hint: with null_input true"),
+        ("[inputs.a]", with(Some(false)), "[2]\n", "hint: with null_input false"),
+        (".b", with(None), "null\nnull\n", "hint: every result is null; jq_shape"),
+        ("{a: 1} | .a", json!({}), "1\n", ""),
+        ("[inputs.a]", with(Some(true)), "[1,2]\n", ""),
+        ("[.a, inputs.a]", with(Some(false)), "[1,2]\n", ""),
+        (".b, .a", with(None), "null\n1\nnull\n2\n", ""),
+    ] {
+        let reply = server.jq(filter, arguments);
+        assert_eq!(reply.output(), output, "{filter}");
+        assert_eq!(reply.block(1).is_empty(), hint.is_empty(), "{filter}");
+        assert_contains(reply.block(1), hint);
+    }
+    let shell =
+        crate::streams::start(engine, &server.folder, &["-n", ".a"]).wait_with_output().unwrap();
+    assert_eq!((&shell.stdout[..], &shell.stderr[..]), (&b"null\n"[..], &b""[..]));
+}
+
+fn builtins_that_ignore_their_input_lose_no_document(engine: Engine) {
+    let mut server = Server::start(engine);
+    assert_eq!(server.on_text("[try repeat(input)]", "1 2 3").output(), "[1,2,3]\n");
+    let unclear = "[inputs] as $a | if $a == [] then error else $a | add end";
+    assert_contains(&server.on_text(unclear, "1 2 3").error(), "null_input");
+    // jq 1.6 lacks these builtins.
+    if engine != Engine::System {
+        for (filter, expected) in [
+            (r#"[inputs] as $a | debug("n") | $a | add"#, "6\n"),
+            (r#"debug("go") | [inputs]"#, "[1,2,3]\n"),
+            ("[inputs] as $a | [$a, have_literal_numbers]", "[[1,2,3],true]\n"),
+        ] {
+            assert_eq!(server.on_text(filter, "1 2 3").output(), expected, "{filter}");
+        }
+    }
+}
+
+fn a_null_error_fails_the_call(engine: Engine) {
+    let mut server = Server::start(engine);
+    for raise in [".reason | error", "error(.reason)"] {
+        let filter = format!("if .ok then .ok else {raise} end");
+        let error = server.on_text(&filter, "{\"ok\":1}\n{}\n{\"ok\":3}").error();
+        assert_contains(&error, "(at json_input:2)");
+    }
+    assert_eq!(server.on_text("try error catch .", "[7]").output(), "[7]\n");
+}
+
+fn input_filename_leaves_no_trace(engine: Engine) {
+    let mut server = Server::start(engine);
+    let arguments = json!({"json_input": "1", "vars": {"x": 2}});
+    let reply = server.jq("module {a: \";\"} ; def f: input_filename; f, $ARGS.named", arguments);
+    assert_eq!(reply.output(), "\"json_input\"\n{\"x\":2}\n");
+}
+
+fn a_file_name_given_as_text_points_to_files(engine: Engine) {
+    let mut server = Server::start(engine);
+    for name in ["bom.json", "/data/a b.jsonl.gz", "2024/*.json"] {
+        assert_contains(&server.on_text(".", name).error(), "name goes in `files`");
+    }
+    assert_contains(&server.on_text(".", "Starting the server.").error(), "raw_input");
+}
+
+fn inline_input_of_any_size_reaches_the_filter(engine: Engine) {
+    let mut server = Server::start(engine);
+    for size in [1, 5_000, 32_000, 70_000] {
+        let arguments = json!({"json_input": "\u{1}".repeat(size), "raw_input": true});
+        assert_eq!(server.jq("length", arguments).output(), format!("{size}\n"));
+        let lines = "1\n".repeat(size / 2 + 1);
+        assert_eq!(
+            server.on_text("[inputs] | add", &lines).output(),
+            format!("{}\n", size / 2 + 1)
+        );
+        assert_contains(&server.on_text(".[", &lines).error(), "syntax error");
+    }
 }

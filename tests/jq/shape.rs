@@ -170,3 +170,23 @@ fn memory_does_not_grow_with_distinct_keys_or_values() {
         "longest 10000000",
     );
 }
+
+#[test]
+fn a_repeated_key_counts_once_with_its_last_value() {
+    let arguments = json!({"json_input": r#"{"a":1,"a":"x"} {"b":1}"#});
+    let reply = Server::start(Engine::Embedded).mcp.call("jq_shape", arguments);
+    assert_contains(reply.output(), r#"{a?1/2:str ="x", b?1/2:int =1}"#);
+}
+
+#[test]
+fn header_pairs_and_pins_have_no_example_values() {
+    let input = json!({
+        "headers": [["Accept", "*"], ["Cookie", "sid=hidden"]],
+        "pin": 7777, "cardPin": 7777, "PIN_2": 7777, "shipping": "shown", "ping": "shown",
+    });
+    assert_contains(&shape(&input), r#"shipping:str ="shown", ping:str ="shown""#);
+    for at in [".", ".headers[]", ".headers[][1]", ".headers[1][]", ".pin"] {
+        let text = shape_with(&input, json!({"at": at}));
+        assert!(!text.contains("hidden") && !text.contains("7777"), "at {at}: {text}");
+    }
+}

@@ -150,6 +150,13 @@ fn the_jq_bundle_takes_text_or_files_or_neither() {
     assert_eq!(jq(&files.steps()[0]).input, Input::Files(vec![file]));
     let both = call(json!({"filter_expr": ".", "files": "a.json", "json_input": "1"}));
     assert_eq!(both.unwrap_err(), "give `json_input` or `files`, not both");
+
+    for empty in [json!([]), json!("[]"), json!("")] {
+        let alone = call(json!({"filter_expr": ".", "files": empty}));
+        assert_contains(&alone.unwrap_err(), "`files` is empty");
+        let beside = call(json!({"filter_expr": ".", "files": empty, "json_input": "1"})).unwrap();
+        assert!(matches!(jq(&beside.steps()[0]).input, Input::Text { .. }));
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use sandboxd_launcher::builtin::{Hints, Input, Shape};
 
 use crate::embedded::{Builder, Memo};
 use crate::filter::Need;
-use crate::input::{Reader, Source};
+use crate::input::{PIECE_SIZE, Reader, Source};
 
 fn input(bytes: &[u8]) -> Input {
     Input::Text { name: "input".into(), bytes: bytes.into() }
@@ -27,7 +27,17 @@ pub fn read(bytes: &[u8], piece_size: usize) -> Result<Vec<String>, String> {
     }
 }
 
-/// The shape, or the error.
+/// Whether a cut can change the shape: between the uses of a repeated key, whose colon is then
+/// missing from what is read, or inside the name that starts a secret pair.
+fn must_stay_whole(bytes: &[u8]) -> bool {
+    let Ok(documents) = read(bytes, PIECE_SIZE) else { return false };
+    let (given, text) = (String::from_utf8_lossy(bytes), documents.concat());
+    let colons = given.matches(':').count() + given.to_lowercase().matches(r"\u003a").count();
+    let mut names = text.split("[\"").skip(1).filter_map(|rest| rest.split("\",").next());
+    colons > text.matches(':').count() || names.any(crate::shape::is_secret_key)
+}
+
+/// The shape, or the error. Input whose shape a cut could change is not cut below the usual size.
 pub fn shape(
     bytes: &[u8],
     at: Option<&str>,
@@ -36,5 +46,6 @@ pub fn shape(
 ) -> Result<String, String> {
     let call =
         Shape { input: input(bytes), at: at.map(Into::into), values, hints: Hints::default() };
-    crate::shape::describe(call, piece_size.max(1)).map_err(|failure| failure.text)
+    let least = if must_stay_whole(bytes) { PIECE_SIZE } else { 1 };
+    crate::shape::describe(call, piece_size.max(least)).map_err(|failure| failure.text)
 }

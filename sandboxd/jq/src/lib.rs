@@ -1,6 +1,7 @@
 //! The steps that run inside a cell without being an operator's program: jq on either engine, shape,
 //! and a few small ones. Filters and documents are parsed here and nowhere else.
 
+mod doubts;
 mod embedded;
 mod failure;
 mod filter;
@@ -20,6 +21,7 @@ use std::path::Path;
 use sandboxd_launcher::builtin::{self, Builtin, Context, Hints, Input, InputFile, Jq};
 use serde_json::value::RawValue;
 
+use doubts::Doubts;
 use failure::{Failure, say};
 use filter::Query;
 use input::{PIECE_SIZE, WholeFile};
@@ -28,8 +30,9 @@ pub struct Engine;
 
 impl builtin::Engine for Engine {
     /// Asks the processor for its features, which is slow in a virtual machine. Compiling a filter
-    /// would seed hash tables, so that is left to `warm`.
+    /// could seed the hash of jq's objects, so that is left to `warm`.
     fn prepare() {
+        embedded::parse_common_builtins();
         let _ = qj::io::simd::SimdParser::new().parse(b"[]", 0, 2);
         std::hint::black_box(memchr::memchr2(b'a', b'b', std::hint::black_box(b"c")));
     }
@@ -64,17 +67,21 @@ impl builtin::Engine for Engine {
 }
 
 fn jq(call: Jq, cell: Context) -> Result<u8, Failure> {
-    let (query, sources) = Query::settle(call)?;
+    let doubts = Doubts::about(&call);
+    let settle = if cell.host_jq.is_some() { Query::settle_for_host } else { Query::settle };
+    let (query, sources) = settle(call)?;
     check_time_zone(&query)?;
-    match cell.host_jq {
-        Some(jq) => host::run(&query, sources, jq),
-        None => embedded::run(
-            &query,
-            sources,
-            embedded::workers(cell.threads, cell.memory),
-            io::stdout(),
-        ),
+    let out = doubts.watch(io::stdout());
+    let code = match cell.host_jq {
+        Some(jq) => host::run(&query, sources, jq, out),
+        None => embedded::run(&query, sources, embedded::workers(cell.threads, cell.memory), out),
+    }?;
+    if code == 0
+        && let Some(hint) = doubts.hint(&query)
+    {
+        say(format!("hint: {hint}\n"));
     }
+    Ok(code)
 }
 
 /// The C library takes a zone that it cannot find for UTC, and says nothing.

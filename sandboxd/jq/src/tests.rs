@@ -130,6 +130,7 @@ fn filter() -> impl Strategy<Value = String> {
         "first(A)",
         "any(A; B)",
         "all(A)",
+        "debug(A)",
         "isempty(A)",
         "(def f: A; B | f)",
         "(def g(h): .a | h; g(A), B)",
@@ -291,13 +292,22 @@ fn null_input_is_inferred_only_where_the_filter_is_clear() {
         ". as $first | inputs",
         "reduce inputs as $x (.; . + $x)",
         "length + input",
+        "[tojson, inputs]",
+        "[debug(1), inputs]",
         ".[input]",
         "def inputs: 1; inputs",
         "[inputs",
     ] {
         assert_eq!(inferred(filter), Some(false), "{filter}");
     }
-    assert_eq!(inferred("def count(s): reduce s as $_ (0; . + 1); count(inputs)"), None);
+    for filter in [
+        "def count(s): reduce s as $_ (0; . + 1); count(inputs)",
+        "def log(text): debug(text); log(1) | [inputs]",
+        "debug | [inputs]",
+        "[inputs] as $a | if $a == [] then halt_error else $a end",
+    ] {
+        assert_eq!(inferred(filter), None, "{filter}");
+    }
 }
 
 #[test]

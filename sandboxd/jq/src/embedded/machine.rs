@@ -2,11 +2,15 @@
 
 use std::cell::RefCell;
 use std::io::Write;
+use std::rc::Rc;
 
 use qj::io::tape::Scratch;
 use qj::io::tape_eval::{Output, TapeProgram};
+use qj::jq::builtins::bind::builtins_bind;
+use qj::jq::lang::compile::Compiler;
 use qj::jq::lang::execute::Jq;
-use qj::jq::lang::linker::{JqAttrs, default_lib_dirs};
+use qj::jq::lang::linker::{JqAttrs, default_lib_dirs, jq_parse};
+use qj::jq::lang::locfile::LocFile;
 use qj::jq::lang::{CompileOptions, jq_compile_args};
 use qj::jq::value::{Object, Value};
 
@@ -15,6 +19,20 @@ use crate::failure::{BAD_FILTER, Failure};
 use crate::filter::Query;
 use crate::input::{Container, Piece, Visitor};
 use crate::printer::Printer;
+
+/// qj parses a builtin's definition on first use and keeps it, so cells inherit these. None of them
+/// may hash a key: that would fix one seed for the objects of every cell.
+pub fn parse_common_builtins() {
+    const COMMON: &[u8] = b"map(.), select(.), add, sort_by(.), group_by(.), unique_by(.), \
+        min_by(.), max_by(.), to_entries, with_entries(.), map_values(.), del(.), join(.), \
+        first, last, first(.), limit(.; .), any(.), all(.), range(.), test(.), inputs, values, \
+        recurse, reverse, flatten, ascii_downcase";
+    let mut compiler = Compiler::new();
+    let file = compiler.add_locfile(Rc::new(LocFile::new("<top-level>", COMMON)));
+    if let Ok(calls) = jq_parse(&mut compiler, file) {
+        builtins_bind(&mut compiler, calls);
+    }
+}
 
 pub fn compile(query: &Query) -> Result<Jq, Failure> {
     compile_with(&query.filter, query.variables()?)

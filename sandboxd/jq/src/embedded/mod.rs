@@ -15,7 +15,7 @@ use qj::jq::lang::execute::{InputSource, Jq};
 use qj::jq::value::{Array, Error, Value};
 
 pub use build::{Builder, Memo};
-pub use machine::compile;
+pub use machine::{compile, parse_common_builtins};
 pub use parallel::workers;
 
 use crate::failure::{FILTER_FAILED, Failure, FilterErrors, say};

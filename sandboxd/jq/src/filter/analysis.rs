@@ -1,7 +1,8 @@
 //! Works out from a filter's syntax tree what it needs of `.` and of `inputs`.
 //!
 //! The walk goes backwards: given what is needed of an expression's outputs, it returns what is
-//! needed of its input. Whatever it does not know needs the whole value.
+//! needed of its input. Whatever it does not know is `Unknown`: all of the value is built, but that
+//! is never taken for proof that the filter reads it.
 
 use qj::jq::lang::ast::{
     BinOp, DictPair, DictPairKind, FuncDef, Literal, Node, NodeKind, ObjPatKind, ParamKind,
@@ -11,6 +12,13 @@ use qj::jq::lang::ast::{
 use super::need::Need::{self, Nothing, Presence, Unknown, Whole};
 
 const DEEPEST: usize = 400;
+
+/// Builtins whose results, with no argument or one, always depend on their input.
+const READERS: &str = "abs add all any ascii_downcase ascii_upcase bsearch capture ceil combinations \
+    contains del delpaths endswith explode flatten floor from_entries fromdate fromjson getpath \
+    implode in IN index INDEX indices inside join ltrim ltrimstr map_values match max min nth paths \
+    pick recurse rindex round rtrim rtrimstr scan sort split splits sqrt startswith test to_entries \
+    todate tojson tonumber tostream tostring transpose trim unique utf8bytelength walk with_entries";
 
 pub struct Needs {
     pub dot: Need,
@@ -272,7 +280,8 @@ impl<'a> Walk<'a> {
         (Whole, body(self))
     }
 
-    /// A body is walked once for all its calls. A parameter or a recursive call may need anything.
+    /// A body is walked once for all its calls. A parameter or a recursive call may need anything,
+    /// and so may the caller, of an input that the body only passes on.
     fn define(&mut self, definition: &'a FuncDef) {
         let index = self.functions.len();
         self.functions.push(Function {
@@ -286,7 +295,7 @@ impl<'a> Walk<'a> {
             definition: None,
             need: Unknown,
         }));
-        self.functions[index].need = self.need(&definition.body, Whole);
+        self.functions[index].need = self.need(&definition.body, Unknown);
         self.functions.truncate(index + 1);
     }
 
@@ -312,8 +321,20 @@ impl<'a> Walk<'a> {
         match (name, arguments) {
             ("input" | "inputs", []) => self.take_inputs(Need::array(out)),
             (
-                "empty" | "now" | "env" | "infinite" | "nan" | "halt" | "builtins"
-                | "input_filename" | "input_line_number",
+                "empty"
+                | "now"
+                | "env"
+                | "infinite"
+                | "nan"
+                | "halt"
+                | "builtins"
+                | "input_filename"
+                | "input_line_number"
+                | "have_literal_numbers"
+                | "have_decnum"
+                | "get_search_list"
+                | "get_prog_origin"
+                | "get_jq_origin",
                 [],
             ) => Nothing,
             ("type" | "not", []) => Need::kind(),
@@ -337,7 +358,8 @@ impl<'a> Walk<'a> {
             }
             ("min_by" | "max_by", [key]) => Need::array(out.and(self.need(key, Whole))),
             // The rest hand their input to their arguments and do not look at it themselves.
-            ("first" | "last" | "isempty", [items]) => self.need(items, out.present()),
+            ("debug", [message]) => out.and(self.need(message, Whole)),
+            ("first" | "last" | "isempty" | "repeat", [items]) => self.need(items, out.present()),
             ("limit" | "skip" | "nth", [count, items]) => {
                 self.need(count, Whole).and(self.need(items, out.present()))
             }
@@ -352,10 +374,11 @@ impl<'a> Walk<'a> {
             ("add" | "fromstream" | "error", [_]) | ("range" | "pow", _) | ("IN", [_, _]) => {
                 self.wholly(arguments)
             }
-            // Some with more arguments do the same, but all with fewer read their input.
+            // `error`, `debug` and the like only show their input, which says nothing of intent.
             _ => {
                 self.wholly(arguments);
-                if arguments.len() > 1 { Unknown } else { Whole }
+                let reads = arguments.len() <= 1 && READERS.split(' ').any(|known| known == name);
+                if reads { Whole } else { Unknown }
             }
         }
     }

@@ -33,6 +33,20 @@ pub struct Query {
 impl Query {
     /// Also returns the sources that the filter may read.
     pub fn settle(call: Jq) -> Result<(Self, Vec<Source>), Failure> {
+        Self::settle_by(call, needs_of)
+    }
+
+    /// For the host's jq, which builds all of its input, and should not wait for a needless parse.
+    pub fn settle_for_host(call: Jq) -> Result<(Self, Vec<Source>), Failure> {
+        Self::settle_by(call, |filter| {
+            match mentions(filter, &["input", "inputs", "import", "include"]) {
+                true => needs_of(filter),
+                false => Needs { dot: Need::Whole, sieve: None, inputs: Need::Nothing },
+            }
+        })
+    }
+
+    fn settle_by(call: Jq, needs_of: fn(&str) -> Needs) -> Result<(Self, Vec<Source>), Failure> {
         if call.filter.contains('\0') {
             return Err(Failure {
                 code: BAD_FILTER,
@@ -98,6 +112,14 @@ pub fn plain_tree(filter: &str) -> Option<Node> {
         }
         _ => None,
     }
+}
+
+/// Where definitions can be put into a filter that parses: after its `module` and imports.
+pub fn start_of_body(filter: &str) -> Option<usize> {
+    let program = parse_program(filter).ok()?;
+    let last = program.imports.last().map(|import| import.loc);
+    let end = last.or(program.module.as_ref().map(|module| module.loc)).map_or(0, |loc| loc.end);
+    matches!(program.body, ProgramBody::Main(_)).then_some(end as usize)
 }
 
 /// Whether the filter has no effects, and results that depend on its input alone.

@@ -10,7 +10,7 @@ use qj::jq::value::print::{DumpSink, write_json_string};
 use super::places::Places;
 use crate::failure::Failure;
 use crate::filter::Query;
-use crate::input::{Reader, Source, Visitor};
+use crate::input::{Content, Reader, Source, Visitor};
 use crate::printer::Buffer;
 
 pub struct Feed {
@@ -33,12 +33,13 @@ impl Feed {
         }
     }
 
-    /// Notes each source in `places` before jq can see it. Stops early if jq stops reading.
+    /// Notes each source in `places` before jq can see it. Stops early, with false, if jq stops
+    /// reading.
     pub fn write_to(
         self,
         out: impl Write + 'static,
         places: &Mutex<Places>,
-    ) -> Result<(), Failure> {
+    ) -> Result<bool, Failure> {
         let buffer = Rc::new(RefCell::new(Buffer::new(out)));
         let flushed = buffer.clone();
         let flush = move || flushed.borrow_mut().flush();
@@ -69,7 +70,17 @@ impl Feed {
         let outcome = write_all();
         echo.end_line();
         echo.buffer.borrow_mut().flush();
-        outcome
+        outcome.map(|()| !echo.is_unwanted())
+    }
+
+    /// The most that will be written, where that is known without reading.
+    pub fn largest_size(&self) -> Option<usize> {
+        // Packed or UTF-16 data is never valid UTF-8. An escape takes up to six bytes.
+        let [Source { content: Content::Bytes(bytes), .. }] = &self.sources[..] else {
+            return None;
+        };
+        let growth = if self.raw { 6 } else { 1 };
+        str::from_utf8(bytes).ok().map(|text| text.len() * growth + "\"\"\n".len())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs a query on the host's jq: one thread feeds it, while this one passes on what it prints.
+//! Runs a query on the host's jq: feeds it its input, and passes on what it prints.
 
 mod feed;
 mod places;
@@ -10,13 +10,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, thread};
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use qj::jq::value::parse_sized;
 use sandboxd_launcher::{HostJq, RunningJq};
 
 use crate::failure::{Failure, FilterErrors, say};
-use crate::filter::{Query, plain_tree};
+use crate::filter::{Query, start_of_body};
 use crate::input::{Content, PIECE_SIZE, Source};
 use crate::printer::Printer;
 pub use feed::Feed;
@@ -33,6 +34,10 @@ const FINAL_HALT: &str = "def __drain: if any(builtins[]; . == \"pick/1\") then 
     def __halt: halt; def __halt($code): halt_error($code); \
     def halt: __drain, __halt; def halt_error($code): __drain, __halt($code); \
     def halt_error: halt_error(5); ";
+
+/// jq 1.6 takes an error whose message is null for no output. Later versions stop before the comma.
+const NULL_ERROR: &str = "def __error: error; def error: __error, (\"null\" | __error); \
+    def error(message): message | error; ";
 
 /// What the feeder tells the main thread.
 #[derive(Default)]
@@ -53,33 +58,45 @@ pub fn version(jq: HostJq) -> Result<u8, Failure> {
 }
 
 /// Returns the exit code.
-pub fn run(query: &Query, mut sources: Vec<Source>, jq: HostJq) -> Result<u8, Failure> {
+pub fn run(
+    query: &Query,
+    mut sources: Vec<Source>,
+    jq: HostJq,
+    out: impl Write,
+) -> Result<u8, Failure> {
     let mut arguments = flags(query, sources.iter().any(|source| source.content.is_live()))?;
     let has_sources = !sources.is_empty();
-    let redefines =
-        |names| has_sources && query.mentions(names) && plain_tree(&query.filter).is_some();
-    let wants_places = redefines(&["input_filename", "input_line_number"]);
-    let promised = wants_places.then(|| places_ahead(query, &mut sources)).transpose()?;
-    let (mut prefix, tables) = promised.as_ref().map(Places::definitions).unwrap_or_default();
-    if redefines(&["halt", "halt_error"]) {
-        prefix += FINAL_HALT;
+    let wants_places = has_sources && query.mentions(&["input_filename", "input_line_number"]);
+    let halts = has_sources && query.mentions(&["halt", "halt_error"]);
+    let raises = query.mentions(&["error"]);
+    let body = (wants_places || halts || raises).then(|| start_of_body(&query.filter)).flatten();
+    let (mut prefix, mut promised) = (String::new(), None);
+    if body.is_some() {
+        prefix.extend(halts.then_some(FINAL_HALT));
+        prefix.extend(raises.then_some(NULL_ERROR));
+        if wants_places {
+            let places = promised.insert(places_ahead(query, &mut sources)?);
+            let (definitions, tables) = places.definitions(query.filter.contains("$ARGS"));
+            prefix += &definitions;
+            arguments.extend(tables);
+        }
     }
     // `--` does not keep jq 1.6 from taking a filter for an option. A space does.
     if query.filter.starts_with('-') {
         prefix.push(' ');
     }
-    arguments.extend(tables);
-    arguments.push(format!("{prefix}{}", query.filter).into());
+    let (head, rest) = query.filter.split_at(body.unwrap_or(0));
+    arguments.push(format!("{head}{prefix}{rest}").into());
 
     let RunningJq { stdin, stdout, stderr, process } = jq.start(&arguments).map_err(broken)?;
     let fed = Arc::new(Fed::default());
-    if sources.is_empty() {
-        drop(stdin);
-    } else {
+    if has_sources {
         start_feeding(Feed::new(query, sources, PIECE_SIZE), stdin, promised, fed.clone())
             .map_err(broken)?;
+    } else {
+        drop(stdin);
     }
-    let printer = Printer::new(query.style, io::stdout());
+    let printer = Printer::new(query.style, out);
     let mut relay =
         Relay { query, fed: &fed, prefix: &prefix, printer, errors: FilterErrors::default() };
     relay.until_closed([stdout, stderr])?;
@@ -130,13 +147,17 @@ fn places_ahead(query: &Query, sources: &mut [Source]) -> Result<Places, Failure
     Ok(places.into_inner().expect("nothing panics with the lock"))
 }
 
-/// The thread is never joined: it may wait for input that a finished jq no longer wants.
+/// What fits the pipe is written at once. Anything else takes a thread, which is never joined: it
+/// may wait for input that a finished jq no longer wants.
 fn start_feeding(
     feed: Feed,
     stdin: PipeWriter,
     promised: Option<Places>,
     fed: Arc<Fed>,
 ) -> io::Result<()> {
+    let room = fcntl(&stdin, FcntlArg::F_GETPIPE_SZ).unwrap_or(0) as usize;
+    // Two writes need not share a page of the pipe, so only half of it is counted on.
+    let fits = feed.largest_size().is_some_and(|size| size <= room / 2);
     let work = move || {
         // A jq that stops reading must not kill the cell. With the signal blocked, the write fails.
         let _ = SigSet::from(Signal::SIGPIPE).thread_block();
@@ -147,10 +168,18 @@ fn start_feeding(
         let places = fed.places.lock().expect("nothing panics with the lock");
         let has_moved = promised.is_some_and(|promised| !promised.0.starts_with(&places.0));
         let moved = has_moved.then(|| Failure::new("a file changed while it was being read"));
+        // After a failed write the signal is pending, and must stay blocked.
+        if outcome == Ok(true) {
+            let _ = SigSet::from(Signal::SIGPIPE).thread_unblock();
+        }
         if let Some(failure) = outcome.err().or(moved) {
             let _ = fed.failure.set(failure);
         }
     };
+    if fits {
+        work();
+        return Ok(());
+    }
     thread::Builder::new().stack_size(FEEDER_STACK).spawn(work).map(drop)
 }
 
@@ -167,16 +196,16 @@ impl Write for SharedPipe {
     }
 }
 
-struct Relay<'a> {
+struct Relay<'a, W> {
     query: &'a Query,
     fed: &'a Fed,
     /// What was put before the filter, and is taken out of jq's messages again.
     prefix: &'a str,
-    printer: Printer<io::Stdout>,
+    printer: Printer<W>,
     errors: FilterErrors,
 }
 
-impl Relay<'_> {
+impl<W: Write> Relay<'_, W> {
     fn until_closed(&mut self, [stdout, stderr]: [PipeReader; 2]) -> Result<(), Failure> {
         let mut open = vec![(stdout, Vec::new(), true), (stderr, Vec::new(), false)];
         let mut chunk = vec![0; 64 << 10];
@@ -227,7 +256,8 @@ impl Relay<'_> {
             return Ok(());
         }
         if !self.query.style.collect {
-            return crate::print(bytes).map(drop);
+            let out = &mut self.printer.buffer.out;
+            return out.write_all(bytes).and_then(|()| out.flush()).map_err(Failure::writing);
         }
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.printer.value(

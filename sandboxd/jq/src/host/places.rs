@@ -23,8 +23,8 @@ impl Places {
     }
 
     /// Definitions of `input_filename` and `input_line_number` that look jq's count up in tables,
-    /// and the arguments that pass those tables.
-    pub fn definitions(&self) -> (String, Vec<OsString>) {
+    /// and the arguments that pass those tables, which can be kept out of `$ARGS`.
+    pub fn definitions(&self, hide_tables: bool) -> (String, Vec<OsString>) {
         let mut tables = vec![(Vec::new(), Vec::new())];
         let mut bytes = 0;
         for (start, name) in &self.0 {
@@ -39,12 +39,16 @@ impl Places {
         }
         let variables: Vec<_> =
             (0..tables.len()).rev().map(|index| format!("$__files{index}")).collect();
-        let definitions = format!(
+        let mut definitions = format!(
             "def __place: input_line_number as $n | [({}) | select(.[0][0] <= $n)][0] \
              | (.[0] | bsearch($n + 0.5)) as $i | [.[1][-2 - $i], $n - .[0][-2 - $i]]; \
              def input_filename: __place[0]; def input_line_number: __place[1]; ",
             variables.join(", ")
         );
+        if hide_tables {
+            let paths = variables.join(", ").replace('$', ".named.");
+            definitions += &format!("($ARGS | del({paths})) as $ARGS | ");
+        }
         let arguments = tables.iter().enumerate().flat_map(|(index, table)| {
             ["--argjson".into(), format!("__files{index}").into(), json!(table).to_string().into()]
         });

@@ -2,6 +2,7 @@
 //! nothing joins across files and every error names its file.
 
 mod documents;
+mod encoding;
 mod piece;
 mod problem;
 mod scan;
@@ -29,6 +30,7 @@ struct Current {
     name: String,
     /// A step before this one may have had nothing to say. An empty file is a mistake.
     may_be_empty: bool,
+    is_file_name: bool,
     documents: u64,
 }
 
@@ -54,7 +56,8 @@ impl Reader {
     pub fn next_source(&mut self) -> Result<bool, Failure> {
         let Some(Source { name, content }) = self.waiting.next() else { return Ok(false) };
         let may_be_empty = matches!(content, Content::Stdin);
-        self.current = Some(Current { name, may_be_empty, documents: 0 });
+        let is_file_name = content.is_file_name();
+        self.current = Some(Current { name, may_be_empty, is_file_name, documents: 0 });
         self.documents.restart();
         self.documents.window.open(content).map_err(|error| self.describe(error.into()))?;
         Ok(true)
@@ -150,6 +153,7 @@ impl Reader {
         let around = Surroundings {
             text: self.documents.failed_text(),
             earlier_documents: self.progress().0,
+            is_file_name: self.current.as_ref().is_some_and(|current| current.is_file_name),
             raw_input: self.raw_input_flag.as_deref(),
         };
         problem.describe(self.name().unwrap_or_default(), &around)
@@ -164,6 +168,11 @@ fn read_line(window: &mut Window) -> Result<Option<Line>, Problem> {
         (None, rest) => (rest, rest.len()),
         (Some(end), rest) => (rest[..end].strip_suffix(b"\r").unwrap_or(&rest[..end]), end + 1),
     };
+    // The first line may be too short to tell by, or have its only NUL after the newline.
+    let unread = window.unread();
+    if encoding::is_wide(if start.line == 1 { &unread[..unread.len().min(256)] } else { text }) {
+        return Err(Problem::Nul(start));
+    }
     let line = Line { text: piece::utf8(text, start)?.into(), terminated: newline.is_some() };
     window.consume(length);
     Ok(Some(line))

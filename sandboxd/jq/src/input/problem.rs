@@ -26,6 +26,8 @@ pub struct Surroundings<'a> {
     /// The text from the start of the document that failed; empty inside a large document.
     pub text: &'a [u8],
     pub earlier_documents: u64,
+    /// The whole input looks like the name of a file.
+    pub is_file_name: bool,
     /// What the caller calls `raw_input`.
     pub raw_input: Option<&'a str>,
 }
@@ -62,7 +64,12 @@ impl Problem {
 }
 
 fn advice(cause: &str, around: &Surroundings) -> Option<String> {
-    let Surroundings { text, earlier_documents, raw_input } = *around;
+    let Surroundings { text, earlier_documents, is_file_name, raw_input } = *around;
+    if is_file_name {
+        return Some(
+            "this parameter takes the JSON text itself; a file's name goes in `files`".into(),
+        );
+    }
     let mut first_lines = text.split(|byte| *byte == b'\n').take(5);
     if first_lines.any(|line| line.starts_with(b"```")) {
         return Some(

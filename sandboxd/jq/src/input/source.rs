@@ -4,9 +4,10 @@ use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use sandboxd_launcher::builtin::Input;
+
+use super::encoding::as_utf8;
 
 #[derive(Clone)]
 pub struct Source {
@@ -53,6 +54,21 @@ impl Content {
         }
     }
 
+    /// Inline text such as `data/a.json`: one short line that ends in an extension.
+    pub fn is_file_name(&self) -> bool {
+        let Self::Bytes(bytes) = self else { return false };
+        let is_plain =
+            bytes.len() < 1024 && !bytes.trim_ascii().iter().any(|byte| b"\n\"{<".contains(byte));
+        is_plain
+            && str::from_utf8(bytes.trim_ascii())
+                .ok()
+                .and_then(|text| text.rsplit_once('.'))
+                .is_some_and(|(_, extension)| {
+                    extension.starts_with(char::is_alphabetic)
+                        && extension.chars().all(char::is_alphanumeric)
+                })
+    }
+
     pub fn open(self) -> io::Result<Stream> {
         let (mut bytes, waits): (Box<dyn BufRead>, _) = match self {
             Self::Bytes(bytes) => (Box::new(Cursor::new(bytes)), false),
@@ -75,24 +91,18 @@ impl Content {
             }
             _ => {}
         }
-        // The decoder waits for three bytes, which a pipe that has sent `1\n` may never send.
-        let head = bytes.fill_buf().map_err(|error| unpacking(packing, error))?;
-        if head.first().is_some_and(|byte| !byte.is_ascii()) {
-            let text =
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-            return Ok(Stream { text: Box::new(text), waits, packing });
-        }
-        Ok(Stream { text: bytes, waits, packing })
+        let text = as_utf8(bytes).map_err(|error| unpacking(packing, error))?;
+        Ok(Stream { text, waits, packing })
     }
 }
 
-/// Says which decompressor an error came through.
+/// Says which decompressor an error came through. Invalid data is the text decoder's own error.
 pub fn unpacking(packing: Option<&str>, error: io::Error) -> io::Error {
     match packing {
-        Some(format) => {
+        Some(format) if error.kind() != io::ErrorKind::InvalidData => {
             io::Error::other(format!("its {format} data is damaged or cut short ({error})"))
         }
-        None => error,
+        _ => error,
     }
 }
 

@@ -1,8 +1,9 @@
 //! One view of a JSON value, whichever parser read it.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 
-use qj::io::tape::{Doc, Node, NodeKind};
+use qj::io::tape::{Doc, Node, NodeKind, Scratch};
 use qj::jq::value::Value;
 
 pub enum Kind<'a> {
@@ -18,7 +19,7 @@ pub trait Json<'a>: Copy {
     fn kind(self) -> Kind<'a>;
     /// Only for an array.
     fn elements(self, visit: impl FnMut(Self));
-    /// Only for an object.
+    /// Only for an object. A repeated key comes once, with its last value, as in jq.
     fn members(self, visit: impl FnMut(&'a str, Self));
 }
 
@@ -69,6 +70,10 @@ impl<'a> Json<'a> for (&'a Doc<'a>, Node) {
 
     fn members(self, mut visit: impl FnMut(&'a str, Self)) {
         let (doc, node) = self;
+        thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
+        if let Some(entries) = SCRATCH.with_borrow_mut(|scratch| doc.dedup_entries(node, scratch)) {
+            return entries.into_iter().for_each(|(key, value)| visit(doc.str(key), (doc, value)));
+        }
         let Ok(()) = doc.for_each_entry::<Infallible>(node, |key, value| {
             visit(doc.str(key), (doc, value));
             Ok(())

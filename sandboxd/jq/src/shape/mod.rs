@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::input::{Container, Piece, Reader, Source, Visitor};
 use json::{Json, Kind};
 use path::Step;
+pub use secrets::is_secret_key;
 use stats::{LongString, SlotId};
 use tally::{MOST_SLOTS, ROOT, Tally};
 
@@ -96,6 +97,9 @@ impl Pass<'_> {
     /// Returns `index`, the position of the first member, plus the number of members.
     fn follow_members<'a, J: Json<'a>>(&mut self, depth: usize, value: J, mut index: u64) -> u64 {
         let mut visit = |key: Option<&str>, member: J| {
+            if key.is_none() && index == 0 && secrets::names_secret(member) {
+                self.tally.slots[ROOT].is_secret = true;
+            }
             if self.at[depth].matches(key, index) {
                 self.note_key(depth, key);
                 self.follow(depth + 1, member);
@@ -128,7 +132,7 @@ impl Pass<'_> {
                 }
                 before
             }
-            (Some(slot), Container::Array) => before + self.tally.add_elements(slot, members),
+            (Some(slot), Container::Array) => self.tally.add_elements(slot, members, before),
             (Some(slot), Container::Object) => before + self.tally.add_members(slot, members),
             (None, _) if is_on_path && depth < self.at.len() => {
                 self.follow_members(depth, members, before)

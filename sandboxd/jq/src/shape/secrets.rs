@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
+use super::json::{Json, Kind};
+
 /// Innocent words win over the secret words inside them, by being longer.
 const INNOCENT: &[&str] = &[
     "author",
@@ -29,6 +31,8 @@ const SECRET: &[&str] = &[
     "key",
     "otp",
     "pass",
+    "pin",
+    "pincode",
     "private",
     "pwd",
     "salt",
@@ -65,7 +69,26 @@ static WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 });
 
 pub fn is_secret_key(key: &str) -> bool {
-    WORDS.find_iter(key).any(|word| word.pattern().as_usize() >= INNOCENT.len())
+    WORDS.find_iter(key).any(|word| match word.pattern().as_usize().checked_sub(INNOCENT.len()) {
+        // Too many words hold these letters, as `shipping` does.
+        Some(index) if SECRET[index] == "pin" => {
+            is_word_boundary(key, word.start()) && is_word_boundary(key, word.end())
+        }
+        index => index.is_some(),
+    })
+}
+
+/// In `snake_case`, `camelCase` and the like.
+fn is_word_boundary(key: &str, index: usize) -> bool {
+    let (before, after) = key.split_at(index);
+    !before.ends_with(char::is_alphabetic)
+        || !after.starts_with(char::is_alphabetic)
+        || before.ends_with(char::is_lowercase) && after.starts_with(char::is_uppercase)
+}
+
+/// For the first element of an array: in `["Cookie", "sid=1"]` it names the secret.
+pub fn names_secret<'a>(first: impl Json<'a>) -> bool {
+    matches!(first.kind(), Kind::String(name) if name.len() <= 64 && is_secret_key(name))
 }
 
 /// A well-known kind of token, a URL with a password, or text such as `token=...`.

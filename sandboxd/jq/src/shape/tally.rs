@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::json::{Json, Kind};
-use super::secrets::is_secret_key;
+use super::secrets::{is_secret_key, names_secret};
 use super::stats::{RecordId, Slot, SlotId, Span, Strings};
 
 pub const ROOT: SlotId = 0;
@@ -55,7 +55,7 @@ impl Tally {
             Kind::Number(number) => stats.numbers.add(number),
             Kind::String(text) => stats.strings.add(text),
             Kind::Array => {
-                let length = self.add_elements(slot, value);
+                let length = self.add_elements(slot, value, 0);
                 self.end_array(slot, length);
             }
             Kind::Object => {
@@ -65,14 +65,14 @@ impl Tally {
         }
     }
 
-    /// Adds the elements but not the array, and returns how many there were.
-    pub fn add_elements<'a>(&mut self, slot: SlotId, array: impl Json<'a>) -> u64 {
-        let mut length = 0;
+    /// Adds the elements but not the array, which had `length` before them. Returns the new length.
+    pub fn add_elements<'a>(&mut self, slot: SlotId, array: impl Json<'a>, mut length: u64) -> u64 {
         array.elements(|element| {
-            length += 1;
             if let Some(elements) = self.elements_of(slot) {
+                self.slots[elements].is_secret |= length == 0 && names_secret(element);
                 self.add(elements, element);
             }
+            length += 1;
         });
         length
     }
