@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use hyper::http::uri::Authority;
 
 /// jq and other command-line tools for AI agents over MCP, each call in a kernel sandbox
@@ -12,6 +13,33 @@ use hyper::http::uri::Authority;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// The command given. Wrong usage ends the program.
+    pub fn read() -> Command {
+        let matches =
+            Self::command().try_get_matches().unwrap_or_else(|error| mend_tip(error).exit());
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let (Command::Jq(jq), Some((_, matches))) = (&mut cli.command, matches.subcommand()) {
+            let places = |flag| matches.indices_of(flag).into_iter().flatten().step_by(2);
+            jq.variable_places = places("arg").chain(places("argjson")).collect();
+        }
+        cli.command
+    }
+}
+
+/// clap takes a flag of jq's that we lack for a value, and advises passing it as the filter.
+fn mend_tip(mut error: clap::Error) -> clap::Error {
+    let is_jq = std::env::args_os().nth(1).is_some_and(|command| command == "jq");
+    if is_jq && error.kind() == ErrorKind::UnknownArgument {
+        let tips = vec![
+            "toolcell jq has only some of jq's flags; --help lists them".into(),
+            "if this is a filter or a file, put -- before it".into(),
+        ];
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
+    }
+    error
 }
 
 #[derive(Subcommand)]
@@ -118,6 +146,9 @@ pub struct Jq {
     /// Set $NAME to a JSON value
     #[arg(long, num_args = 2, value_names = ["NAME", "JSON"], allow_hyphen_values = true)]
     pub argjson: Vec<String>,
+    /// Where on the command line each `--arg` stands, then each `--argjson`.
+    #[arg(skip)]
+    pub variable_places: Vec<usize>,
     /// Run this jq in place of the embedded engine
     #[arg(long, value_name = "PATH")]
     pub jq: Option<PathBuf>,

@@ -14,8 +14,6 @@ mod mcp;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::cli::{Cli, Command};
 
 /// Why a command could not do its job, in words for the user.
@@ -25,7 +23,7 @@ type Error = Box<dyn std::error::Error + Send + Sync>;
 const CLOSED_PIPE: u8 = 141;
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::read();
     // jq keeps 1 for a false result, and uses 2 for a problem of the system.
     let failure = if matches!(command, Command::Jq(_)) { 2 } else { 1 };
     run(command).unwrap_or_else(|error| match error.downcast_ref::<io::Error>() {

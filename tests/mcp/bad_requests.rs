@@ -29,7 +29,8 @@ fn every_bad_line_is_answered_and_the_connection_goes_on() {
         |meta: &str| request(90, "ping", format!(r#"{{"_meta":{{"x":{meta}}}}}"#)).into_bytes();
     let not_utf8 =
         ping(r#""~""#).iter().map(|&byte| if byte == b'~' { 0xff } else { byte }).collect();
-    let cases: [(Vec<u8>, Value, i32); 12] = [
+    let cases: [(Vec<u8>, Value, i32); 13] = [
+        (r#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#.into(), Value::Null, -32600),
         ("hello".into(), Value::Null, -32700),
         ("5".into(), Value::Null, -32600),
         (format!("[{}]", request(90, "ping", "{}")).into(), Value::Null, -32600),

@@ -75,13 +75,15 @@ fn a_bad_policy_is_explained_everywhere() {
 fn a_daemon_that_is_stopping_finishes_its_call_while_new_calls_go_to_its_successor() {
     let folder = Folder::new();
     let old = Daemon::start(&folder, POLICY);
-    let mut mcp = folder.serve(&["--socket", &old.socket]);
+    let socket = folder.path("current.sock");
+    std::os::unix::fs::symlink(&old.socket, &socket).unwrap();
+    let mut mcp = folder.serve(&["--socket", &socket]);
     let id = mcp.start_call("wait", "{}");
     let tool = await_process(old.child.id(), "sleep");
     // As with a socket that systemd holds, the same path now leads to another daemon.
     let elsewhere = Folder::new();
     let new = Daemon::start(&elsewhere, POLICY);
-    std::fs::rename(&new.socket, &old.socket).unwrap();
+    std::fs::rename(&new.socket, &socket).unwrap();
     old.signal(Signal::SIGTERM);
 
     mcp.await_notification("notifications/tools/list_changed");

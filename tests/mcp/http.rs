@@ -118,6 +118,21 @@ fn deleting_a_session_ends_its_calls_and_streams() {
 }
 
 #[test]
+fn an_unknown_revision_is_refused_with_every_method() {
+    let folder = Folder::new();
+    let web = serve(&folder);
+    let session = web.session();
+    let headers = [("Mcp-Session-Id", &*session), ("MCP-Protocol-Version", "1999-01-01")];
+    for route in ["POST /mcp", "GET /mcp", "DELETE /mcp"] {
+        assert_eq!(
+            web.send(route, &headers, &request(1, "ping", "{}")).head().status,
+            400,
+            "{route}"
+        );
+    }
+}
+
+#[test]
 fn a_reload_is_announced_on_every_kind_of_stream() {
     let folder = Folder::new();
     let daemon = Daemon::start(&folder, POLICY);

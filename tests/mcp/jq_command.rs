@@ -34,6 +34,8 @@ fn flags_mean_what_they_do_in_jq() {
             "jq -nc --arg a -1 --argjson b 12345678901234567891 '[$a, $b]'",
             "[\"-1\",12345678901234567891]\n",
         ),
+        ("jq -n --arg a 1 --arg a 2 '$a'", "\"1\"\n"),
+        ("jq -nc --argjson a 1 --arg a 2 --arg b 3 --argjson b 4 '[$a, $b]'", "[1,\"3\"]\n"),
         ("jq .", ""),
     ] {
         let ran = shell(&folder, script);
@@ -79,6 +81,8 @@ fn it_exits_as_jq_does_and_explains_once() {
         ("jq -n '\"stop\" | halt_error(7)'", 7, "stop"),
         ("jq . missing.json", 2, "missing.json"),
         ("jq -n --argjson a nope .", 2, "--argjson a"),
+        ("echo '{' | jq .", 2, "not valid JSON"),
+        ("jq -e .", 2, "only some of jq's flags"),
         ("jq length <.", 2, "cannot read stdin"),
         ("jq -n 1 >/dev/full", 2, "cannot write the output"),
     ] {

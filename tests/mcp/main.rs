@@ -6,6 +6,7 @@ mod clients;
 mod conformance;
 mod daemon_faults;
 mod http;
+mod http_crowding;
 mod http_gate;
 mod jq_command;
 mod paging;

@@ -308,3 +308,58 @@ fn closing_stdin_ends_the_server_and_its_daemon() {
     assert!(mcp.child.wait().unwrap().success());
     await_death(daemon);
 }
+
+#[test]
+fn a_slow_call_is_answered_after_stdin_has_closed() {
+    let folder = Folder::new();
+    let policy = "[tools.slow]\ndescription = 'Waits.'\ncommand = ['sleep', '6']\n[limits]\ntimeout = '600s'";
+    let mut clients = both_eras(&folder, &["--policy", &folder.write_policy(policy)]);
+    let ids = clients.each_mut().map(|(mcp, era)| {
+        let id = mcp.send("tools/call", era(json!({"name": "slow"})));
+        mcp.send("subscriptions/listen", era(json!({"notifications": {"toolsListChanged": true}})));
+        mcp.close_stdin();
+        id
+    });
+    for ((mut mcp, _), id) in clients.into_iter().zip(ids) {
+        assert_eq!(mcp.finish_call(id).output(), "");
+        mcp.await_response(id + 1);
+        assert!(mcp.child.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn nothing_outlives_a_client_that_has_gone() {
+    let folder = Folder::new();
+    let policy = folder.write_policy(POLICY);
+    let (reader, writer) = std::io::pipe().unwrap();
+    let (near, far) = UnixStream::pair().unwrap();
+    let ends: [(OwnedFd, OwnedFd); 2] = [(reader.into(), writer.into()), (near.into(), far.into())];
+    let call = request(1, "tools/call", modern(json!({"name": "wait"})));
+    for (ours, theirs) in ends {
+        let requests = File::open(folder.write("requests", &call)).unwrap();
+        let mut server = folder
+            .command("toolcell", &["serve", "--policy", &policy])
+            .stdin(requests)
+            .stdout(theirs)
+            .stderr(File::create(folder.path("log")).unwrap())
+            .spawn()
+            .unwrap();
+        let tool = await_process(server.id(), "sleep");
+        drop(ours);
+        await_death(tool);
+        assert!(server.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn errors_have_the_code_that_their_era_gives_them() {
+    let folder = Folder::new();
+    let clients = both_eras(&folder, &["--root", "."]);
+    for ((mut mcp, era), not_found) in clients.into_iter().zip([-32002, -32602]) {
+        let mut code = |method, params| mcp.request(method, era(params))["error"]["code"].take();
+        assert_eq!(code("resources/read", json!({"uri": "jq://nothing"})), not_found);
+        for list in ["tools/list", "prompts/list", "resources/list"] {
+            assert_eq!(code(list, json!({"cursor": "nonsense"})), -32602, "{list}");
+        }
+    }
+}

@@ -112,6 +112,13 @@ pub fn notification(method: &str, params: Value) -> String {
 pub struct Pending(TcpStream);
 
 impl Pending {
+    pub fn has_begun(&self) -> bool {
+        self.0.set_nonblocking(true).unwrap();
+        let has_begun = self.0.peek(&mut [0]).is_ok();
+        self.0.set_nonblocking(false).unwrap();
+        has_begun
+    }
+
     pub fn head(self) -> Response {
         let mut body = BufReader::new(self.0);
         let lines = body.by_ref().lines().map(Result::unwrap);

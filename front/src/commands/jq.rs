@@ -1,5 +1,6 @@
 //! `toolcell jq`.
 
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::ExitCode;
@@ -86,14 +87,19 @@ fn conclude(end: &End) -> u8 {
     }
 }
 
+/// As in jq, the first value given for a name counts.
 fn variables(flags: &Jq) -> Result<Variables, Error> {
+    let strings = flags.arg.as_chunks().0.iter().map(|pair| (pair, false));
+    let json = flags.argjson.as_chunks().0.iter().map(|pair| (pair, true));
+    let in_order: BTreeMap<_, _> = flags.variable_places.iter().zip(strings.chain(json)).collect();
+    let mut names = HashSet::new();
     let mut variables = Variables::new();
-    for [name, text] in flags.arg.as_chunks().0 {
-        variables.push((name.clone(), to_raw_value(text)?));
-    }
-    for [name, json] in flags.argjson.as_chunks().0 {
-        let value = RawValue::from_string(json.clone())
-            .map_err(|error| format!("the value of --argjson {name} is not JSON: {error}"))?;
+    for ([name, text], is_json) in
+        in_order.into_values().filter(|([name, _], _)| names.insert(name))
+    {
+        let value = if is_json { RawValue::from_string(text.clone()) } else { to_raw_value(text) };
+        let value =
+            value.map_err(|error| format!("the value of --argjson {name} is not JSON: {error}"))?;
         variables.push((name.clone(), value));
     }
     Ok(variables)

@@ -2,6 +2,7 @@
 
 mod body;
 mod gate;
+mod places;
 mod sessions;
 mod sse;
 mod streamable;
@@ -20,7 +21,7 @@ use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use self::gate::Gate;
 pub use self::gate::TOKEN_VARIABLE;
@@ -30,9 +31,7 @@ use crate::Error;
 use crate::cli::HttpFlags;
 use crate::daemon::Daemon;
 use crate::mcp::Server;
-
-/// Further connections wait in the kernel's queue.
-static CONNECTIONS: Semaphore = Semaphore::const_new(512);
+use crate::mcp::budget::Backlog;
 
 /// How long a connection may sit idle, take to send its headers or body, or leave a reply unread.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -40,6 +39,7 @@ const MAX_HEADER_BYTES: usize = 32 << 10;
 
 struct Routes {
     gate: Gate,
+    backlog: Backlog,
     streamable: Streamable,
     sse: Option<Sse>,
 }
@@ -51,18 +51,19 @@ pub async fn serve(daemon: Daemon, address: SocketAddr, flags: HttpFlags) -> Res
         .map_err(|error| format!("cannot listen on {address}: {error}"))?;
     let server = Server::start(daemon);
     let sse = flags.sse.then(|| Sse::new(server.clone()));
-    let routes = Arc::new(Routes { gate, streamable: Streamable::new(server), sse });
+    let backlog = server.backlog.clone();
+    let routes = Arc::new(Routes { gate, backlog, streamable: Streamable::new(server), sse });
     tracing::info!("listening on http://{}/mcp", listener.local_addr()?);
     loop {
-        let slot = CONNECTIONS.acquire().await?;
         match listener.accept().await {
             Ok((stream, _)) => {
+                let place = places::take().await?;
                 let routes = routes.clone();
                 tokio::spawn(async move {
                     if let Err(error) = serve_connection(stream, &routes).await {
                         tracing::debug!("a connection ended: {error}");
                     }
-                    drop(slot);
+                    drop(place);
                 });
             }
             Err(error) => {
@@ -76,22 +77,37 @@ pub async fn serve(daemon: Daemon, address: SocketAddr, flags: HttpFlags) -> Res
 async fn serve_connection(stream: TcpStream, routes: &Routes) -> Result<(), Error> {
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_user_timeout(Some(PATIENCE))?;
-    let answer = |request: Request<_>| async {
-        Ok::<_, Infallible>(routes.answer(request.map(Body::new)).await)
+    let authenticated = CancellationToken::new();
+    let answer = |mut request: Request<_>| {
+        let admission = routes.gate.admit(request.headers_mut()).map(|()| authenticated.cancel());
+        async move {
+            Ok::<_, Infallible>(match admission {
+                Ok(()) => body::count_unread(
+                    routes.answer(request.map(Body::new)).await,
+                    routes.backlog.clone(),
+                ),
+                Err(refusal) => refusal.into_response(),
+            })
+        }
     };
-    Ok(http1::Builder::new()
+    let connection = http1::Builder::new()
+        // Otherwise hyper may copy a reply, and the copy would not be counted.
+        .writev(true)
         .timer(TokioTimer::new())
         .header_read_timeout(PATIENCE)
         .max_header_size(MAX_HEADER_BYTES)
-        .serve_connection(TokioIo::new(stream), service_fn(answer))
-        .await?)
+        .serve_connection(TokioIo::new(stream), service_fn(answer));
+    tokio::select! {
+        biased;
+        served = connection => Ok(served?),
+        Some(()) = authenticated.run_until_cancelled(places::await_eviction()) => {
+            Err("it had shown no token, and its place was needed".into())
+        }
+    }
 }
 
 impl Routes {
-    async fn answer(&self, mut request: Request) -> Response {
-        if let Err(refusal) = self.gate.admit(request.headers_mut()) {
-            return refusal.into_response();
-        }
+    async fn answer(&self, request: Request) -> Response {
         match (request.method(), request.uri().path(), &self.sse) {
             (_, "/mcp", _) => self.streamable.answer(request).await.into_response(),
             (&Method::GET, "/sse", Some(sse)) => sse.open(),

@@ -13,7 +13,7 @@ use hyper::header::{ALLOW, CONTENT_TYPE};
 use hyper::{Method, StatusCode};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcNotification, JsonRpcRequest,
-    ServerJsonRpcMessage,
+    ProtocolVersion, ServerJsonRpcMessage,
 };
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -51,6 +51,10 @@ impl Streamable {
         match (request.method(), id, session) {
             (_, Some(_), None) => Err((StatusCode::NOT_FOUND, sse::NO_SESSION).into()),
             (&Method::POST, _, session) => self.post(request, session).await,
+            // rmcp checks the revision of a POST.
+            (_, _, Some(_)) if names_unknown_revision(&request) => {
+                Err((StatusCode::BAD_REQUEST, "this MCP-Protocol-Version is not served\n").into())
+            }
             (&Method::GET, _, Some(session)) => Ok(notices(session)),
             (&Method::DELETE, Some(id), _) => {
                 self.sessions.close(id);
@@ -96,6 +100,11 @@ impl Streamable {
             _ => response.await,
         })
     }
+}
+
+fn names_unknown_revision(request: &Request) -> bool {
+    let named = request.headers().get("mcp-protocol-version");
+    named.is_some_and(|named| ProtocolVersion::KNOWN_VERSIONS.iter().all(|it| named != it.as_str()))
 }
 
 /// A cancelled request gets no answer: its event stream just ends.

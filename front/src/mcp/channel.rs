@@ -9,51 +9,35 @@ use rmcp::{RoleServer, ServiceExt};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::budget::{Backlog, Unread};
 use super::message::{Incoming, Rejection};
 use super::{Handler, Server};
 
+/// While a client has more than this to read, no more of its requests or large outputs are taken.
 const MAX_BACKLOG_BYTES: usize = 4 << 20;
 
-/// The bytes that the client has yet to read. While there are too many, nothing more is taken
-/// from the client or from its calls.
-#[derive(Clone, Default)]
-pub struct Backlog(watch::Sender<usize>);
-
-impl Backlog {
-    pub async fn await_room(&self) {
-        if *self.0.borrow() > MAX_BACKLOG_BYTES {
-            let _ = self.0.subscribe().wait_for(|&bytes| bytes <= MAX_BACKLOG_BYTES).await;
-        }
-    }
-}
-
-/// A message for the client, as one line of JSON. It is part of the backlog until dropped.
+/// A message for the client, as one line of JSON. It counts as unread until dropped.
 pub struct Line {
     pub text: String,
-    backlog: Backlog,
-}
-
-impl Drop for Line {
-    fn drop(&mut self) {
-        self.backlog.0.send_modify(|bytes| *bytes -= self.text.len());
-    }
+    _unread: [Unread; 2],
 }
 
 #[derive(Clone)]
 struct Outbox {
     lines: mpsc::UnboundedSender<Line>,
     backlog: Backlog,
+    server_backlog: Backlog,
 }
 
 impl Outbox {
     fn push(&self, message: &ServerJsonRpcMessage) {
         let text = serde_json::to_string(message).expect("MCP messages have string keys") + "\n";
-        self.backlog.0.send_modify(|bytes| *bytes += text.len());
-        let _ = self.lines.send(Line { text, backlog: self.backlog.clone() });
+        let _unread = [&self.backlog, &self.server_backlog].map(|it| it.add(text.len()));
+        let _ = self.lines.send(Line { text, _unread });
     }
 }
 
-/// Takes the client's messages. Once it is dropped, running calls have a few seconds to finish.
+/// Takes the client's messages. Once it is dropped, the session ends with its last answer.
 pub struct Inbox {
     messages: mpsc::Sender<ClientJsonRpcMessage>,
     outbox: Outbox,
@@ -86,10 +70,19 @@ pub fn open(
 ) -> (Inbox, mpsc::UnboundedReceiver<Line>) {
     let (messages, received) = mpsc::channel(1);
     let (lines, to_write) = mpsc::unbounded_channel();
-    let outbox = Outbox { lines, backlog: Backlog::default() };
+    let outbox = Outbox {
+        lines,
+        backlog: Backlog::new(MAX_BACKLOG_BYTES),
+        server_backlog: server.backlog.clone(),
+    };
     let input_ended = abort.child_token();
     let handler = Handler::in_session(server, outbox.backlog.clone(), input_ended.clone());
-    let transport = Channel { received, outbox: outbox.clone(), input_ended };
+    let transport = Channel {
+        received,
+        outbox: outbox.clone(),
+        input_ended,
+        running: watch::Sender::default(),
+    };
     tokio::spawn(async move {
         match handler.serve_with_ct(transport, abort).await {
             Ok(session) => drop(session.waiting().await),
@@ -103,6 +96,8 @@ struct Channel {
     received: mpsc::Receiver<ClientJsonRpcMessage>,
     outbox: Outbox,
     input_ended: CancellationToken,
+    /// Each request holds a receiver until its handler is done.
+    running: watch::Sender<()>,
 }
 
 impl Transport<RoleServer> for Channel {
@@ -121,11 +116,14 @@ impl Transport<RoleServer> for Channel {
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        let message = self.received.recv().await;
-        if message.is_none() {
+        let Some(mut message) = self.received.recv().await else {
             self.input_ended.cancel();
-        }
-        message
+            // Once rmcp hears of the end, it drops the answers that take over five seconds.
+            self.running.closed().await;
+            return None;
+        };
+        message.insert_extension(self.running.subscribe());
+        Some(message)
     }
 
     async fn close(&mut self) -> Result<(), Infallible> {

@@ -22,10 +22,10 @@ use toolcell_proto::FilePage;
 use toolcell_proto::end::Outcome;
 use toolcell_proto::start::Target;
 
+use super::budget::Backlog;
 use super::changes::Notices;
-use super::channel::Backlog;
 use super::message::Luggage;
-use super::output::Output;
+use super::output::{Output, await_room};
 use super::{Server, catalog, pages, reply};
 use crate::daemon::Fault;
 use crate::lock;
@@ -40,7 +40,7 @@ static SUBSCRIPTIONS: Semaphore = Semaphore::const_new(256);
 
 pub struct Handler {
     server: Arc<Server>,
-    backlog: Backlog,
+    backlogs: Vec<Backlog>,
     /// For a client that shakes hands; taken when it has.
     notices: Mutex<Option<Notices>>,
     input_ended: CancellationToken,
@@ -52,12 +52,13 @@ impl Handler {
         backlog: Backlog,
         input_ended: CancellationToken,
     ) -> Self {
-        Self { notices: Some(server.changes.notices()).into(), server, backlog, input_ended }
+        let backlogs = vec![backlog, server.backlog.clone()];
+        Self { notices: Some(server.changes.notices()).into(), server, backlogs, input_ended }
     }
 
     pub fn for_one_request(server: Arc<Server>) -> Self {
         let input_ended = CancellationToken::new();
-        Self { server, backlog: Backlog::default(), notices: None.into(), input_ended }
+        Self { backlogs: vec![server.backlog.clone()], server, notices: None.into(), input_ended }
     }
 
     async fn instructions(&self) -> Option<String> {
@@ -72,7 +73,7 @@ impl Handler {
 
     async fn run(&self, target: Target, context: &Context) -> Result<Output, Fault> {
         let daemon = &self.server.daemon;
-        let output = Output::of(daemon, target, arguments(context), context, &self.backlog);
+        let output = Output::of(daemon, target, arguments(context), context, &self.backlogs);
         let cancelled = || Err(Fault { code: Code::Cancelled, message: "cancelled".into() });
         context.ct.run_until_cancelled(output).await.unwrap_or_else(cancelled)
     }
@@ -128,6 +129,7 @@ impl ServerHandler for Handler {
         let pages = &self.server.pages;
         if request.name == pages::TOOL_NAME {
             let page = pages.read(&arguments(&context));
+            await_room(&self.backlogs, page.as_ref().map_or(0, |page| page.bytes.len())).await;
             return Ok(page
                 .map_or_else(reply::error, |page| reply::page_result(&page, vec![]))
                 .into());

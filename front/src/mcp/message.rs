@@ -13,9 +13,9 @@ use rmcp::model::{
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use toolcell_proto::MAX_REQUEST_BYTES;
 
+use super::budget::{Budget, Charge};
 use super::outline::Outline;
 
 pub const REQUEST_TOO_LARGE: &str = "the request is over the limit of 16 MiB. Put large input in \
@@ -24,37 +24,12 @@ pub const REQUEST_TOO_LARGE: &str = "the request is over the limit of 16 MiB. Pu
 /// All of a message but the arguments is parsed into a tree many times its size.
 const MAX_ENVELOPE_BYTES: usize = 1 << 20;
 
-/// The bytes of all requests in flight, and the least that one counts for: at most 512 at once.
-const BUDGET_BYTES: usize = 64 << 20;
-const LEAST_CHARGE: usize = 128 << 10;
-
-/// Bounds the requests in flight. When it is spent, no more are read.
-pub struct Budget(Arc<Semaphore>);
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(BUDGET_BYTES)))
-    }
-}
-
-impl Budget {
-    pub async fn charge(&self, bytes: usize) -> OwnedSemaphorePermit {
-        let charge = bytes.clamp(LEAST_CHARGE, MAX_REQUEST_BYTES) as u32;
-        self.0.clone().acquire_many_owned(charge).await.expect("the semaphore is never closed")
-    }
-
-    /// Gives back what was charged for a request before its size was known.
-    pub fn settle(charge: &mut OwnedSemaphorePermit, bytes: usize) {
-        drop(charge.split(charge.num_permits().saturating_sub(bytes.max(LEAST_CHARGE))));
-    }
-}
-
 /// Travels in a request's extensions, until its handler is done.
 #[derive(Clone)]
 pub struct Luggage {
     /// A JSON object, or empty.
     pub arguments: Bytes,
-    _charge: Option<Arc<OwnedSemaphorePermit>>,
+    _charge: Option<Arc<Charge>>,
 }
 
 /// A message that cannot be handled.
@@ -122,6 +97,8 @@ struct Envelope<'a> {
     method: Cow<'a, str>,
     #[serde(borrow)]
     params: Option<Params<'a>>,
+    #[serde(borrow, default, deserialize_with = "even_null")]
+    id: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -135,13 +112,18 @@ fn even_null<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Option<&'a RawV
 }
 
 impl Incoming {
-    pub fn decode(whole: &Bytes, charge: OwnedSemaphorePermit) -> Result<Self, Rejection> {
+    /// A request waits here for its place. A notification, such as a cancellation, does not.
+    pub async fn decode(
+        whole: &Bytes,
+        mut charge: Charge,
+        budget: &Budget,
+    ) -> Result<Self, Rejection> {
         let invalid = |why| Rejection::of(whole, ErrorData::invalid_request(why, None));
         let unreadable = |error| Rejection::unreadable(whole, error);
         if whole.trim_ascii_start().starts_with(b"[") {
             return Err(invalid("batches are not supported; send each message by itself"));
         }
-        let Envelope { method, params } = serde_json::from_slice(whole).map_err(unreadable)?;
+        let Envelope { method, params, id } = serde_json::from_slice(whole).map_err(unreadable)?;
         let is_call = method == "tools/call";
 
         let (text, arguments) = match params.and_then(|params| params.arguments) {
@@ -158,8 +140,16 @@ impl Incoming {
             }
             _ => serde_json::from_slice(&text).map_err(unreadable)?,
         };
+        if id.is_some() && matches!(message, ClientJsonRpcMessage::Notification(_)) {
+            return Err(invalid("an id must be a string or an integer"));
+        }
         // A subscription lasts as long as its client, so those have a bound of their own.
-        let charge = (method != "subscriptions/listen").then(|| Arc::new(charge));
+        let is_charged =
+            matches!(message, ClientJsonRpcMessage::Request(_)) && method != "subscriptions/listen";
+        if is_charged {
+            budget.admit(&mut charge).await;
+        }
+        let charge = is_charged.then(|| Arc::new(charge));
         Ok(Self { message, text, luggage: Luggage { arguments, _charge: charge } })
     }
 }

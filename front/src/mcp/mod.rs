@@ -1,5 +1,6 @@
 //! MCP, apart from HTTP.
 
+pub mod budget;
 mod catalog;
 pub mod changes;
 pub mod channel;
@@ -16,19 +17,23 @@ use std::sync::{Arc, Mutex};
 use tonic::Code;
 use toolcell_proto::Catalog;
 
+use self::budget::{Backlog, Budget};
 use self::changes::Changes;
 pub use self::handler::Handler;
-use self::message::Budget;
 pub use self::message::REQUEST_TOO_LARGE;
 use self::pages::Pages;
 use crate::daemon::{Daemon, Fault};
 use crate::lock;
+
+const MAX_UNREAD_BYTES: usize = 32 << 20;
 
 /// What all the clients of one front-end share. To the daemon they are one caller.
 pub struct Server {
     daemon: Daemon,
     pub changes: Changes,
     pub budget: Budget,
+    /// Of all clients together. While it is full, large outputs wait.
+    pub backlog: Backlog,
     pages: Pages,
     last_catalog: Mutex<Arc<Catalog>>,
 }
@@ -39,6 +44,7 @@ impl Server {
             changes: Changes::follow(daemon.clone()),
             daemon,
             budget: Budget::default(),
+            backlog: Backlog::new(MAX_UNREAD_BYTES),
             pages: Pages::default(),
             last_catalog: Mutex::default(),
         })

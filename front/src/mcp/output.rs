@@ -9,7 +9,7 @@ use toolcell_proto::call_event::Event;
 use toolcell_proto::start::Target;
 use toolcell_proto::{Delivery, End};
 
-use super::channel::Backlog;
+use super::budget::{Backlog, SMALL_BYTES};
 use crate::daemon::{Call, Daemon, Fault};
 
 /// More lines than this in one chunk go out as one notice, so a flood costs the client little.
@@ -31,7 +31,7 @@ impl Output {
         target: Target,
         arguments: Bytes,
         request: &RequestContext<RoleServer>,
-        backlog: &Backlog,
+        backlogs: &[Backlog],
     ) -> Result<Self, Fault> {
         let mut call = Call::start(daemon, target, arguments, stream::empty()).await?;
         let mut output = Self::default();
@@ -47,7 +47,7 @@ impl Output {
                     if output.delivery.stream && bytes.contains(&b'\n') {
                         progress.report(&output.stdout, request).await;
                     }
-                    backlog.await_room().await;
+                    await_room(backlogs, output.stdout.len()).await;
                 }
                 Event::Stderr(bytes) => output.stderr.extend_from_slice(&bytes),
                 Event::End(end) => {
@@ -56,6 +56,15 @@ impl Output {
                 }
             }
             event = call.next().await.unwrap_or_else(|fault| Event::End(fault.into()));
+        }
+    }
+}
+
+/// Holds back a large reply while too much is unread.
+pub async fn await_room(backlogs: &[Backlog], reply_bytes: usize) {
+    if reply_bytes > SMALL_BYTES {
+        for backlog in backlogs {
+            backlog.await_room().await;
         }
     }
 }

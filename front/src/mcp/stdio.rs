@@ -6,6 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -13,6 +15,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
+use super::budget::Charge;
 use super::channel::{self, Inbox, Line};
 use super::message::{Collector, Incoming};
 use crate::Error;
@@ -40,7 +43,22 @@ pub async fn serve(server: Arc<Server>) -> Result<(), Error> {
         }
     });
     // As a task: waking the runtime's main future costs an extra system call.
-    Ok(tokio::spawn(write(stdout, lines)).await??)
+    tokio::select! {
+        written = tokio::spawn(write(stdout, lines)) => Ok(written??),
+        gone = tokio::task::spawn_blocking(await_hangup) => Ok(gone??),
+    }
+}
+
+/// The end of stdin only says that no more requests will come. A client has gone when nobody can
+/// read stdout, which `poll` reports even when asked for no event.
+fn await_hangup() -> nix::Result<()> {
+    let stdout = io::stdout();
+    loop {
+        match poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE) {
+            Err(Errno::EINTR) => {}
+            result => return result.map(drop),
+        }
+    }
 }
 
 /// Clients give us pipes or sockets, which need no thread. A file or a terminal does.
@@ -68,7 +86,11 @@ async fn read(stdin: Reader, server: &Server, inbox: &Inbox) -> io::Result<()> {
     while let Some(line) = next_line(&mut stdin).await? {
         let incoming = match line.finish() {
             Ok(text) if text.trim_ascii().is_empty() => continue,
-            Ok(text) => Incoming::decode(&text, server.budget.charge(text.len()).await),
+            Ok(text) => {
+                let mut charge = Charge::default();
+                server.budget.cover(&mut charge, text.len()).await;
+                Incoming::decode(&text, charge, &server.budget).await
+            }
             Err(rejection) => Err(rejection),
         };
         match incoming {

@@ -1,0 +1,102 @@
+//! Bounds on what clients can make us hold: their requests, and the replies they have yet to read.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use toolcell_proto::MAX_REQUEST_BYTES;
+
+/// A message up to this size never waits for room. The bounds on counts cover it.
+pub const SMALL_BYTES: usize = 64 << 10;
+
+const MAX_REQUESTS: usize = 512;
+const SHARED_BYTES: usize = (64 << 20) - MAX_REQUEST_BYTES;
+
+/// Bounds the requests in flight, by count and by bytes.
+pub struct Budget {
+    places: Arc<Semaphore>,
+    shared_bytes: Arc<Semaphore>,
+    /// Room for one whole request. Without it, half-read requests could spend all the shared
+    /// bytes and then wait for each other.
+    reserve: Arc<Semaphore>,
+}
+
+/// One message's part of the budget, until dropped.
+#[derive(Default)]
+pub struct Charge {
+    covered: usize,
+    bytes: Option<OwnedSemaphorePermit>,
+    reserve: Option<OwnedSemaphorePermit>,
+    place: Option<OwnedSemaphorePermit>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        let semaphore = |permits| Arc::new(Semaphore::new(permits));
+        Self {
+            places: semaphore(MAX_REQUESTS),
+            shared_bytes: semaphore(SHARED_BYTES),
+            reserve: semaphore(1),
+        }
+    }
+}
+
+impl Budget {
+    /// Waits until `charge` covers that many more bytes of its message.
+    pub async fn cover(&self, charge: &mut Charge, bytes: usize) {
+        let paid = charge.covered.max(SMALL_BYTES);
+        charge.covered = (charge.covered + bytes).min(MAX_REQUEST_BYTES);
+        if charge.covered <= paid || charge.reserve.is_some() {
+            return;
+        }
+        let due = (charge.covered - paid) as u32;
+        tokio::select! {
+            biased;
+            Ok(more) = self.shared_bytes.clone().acquire_many_owned(due) => match &mut charge.bytes {
+                Some(held) => held.merge(more),
+                none => *none = Some(more),
+            },
+            Ok(reserve) = self.reserve.clone().acquire_owned() => charge.reserve = Some(reserve),
+        }
+    }
+
+    /// Waits for a place among the requests in flight.
+    pub async fn admit(&self, charge: &mut Charge) {
+        charge.place = self.places.clone().acquire_owned().await.ok();
+    }
+}
+
+/// The bytes of replies that have yet to be read.
+#[derive(Clone)]
+pub struct Backlog {
+    bytes: watch::Sender<usize>,
+    limit: usize,
+}
+
+/// Part of a backlog, until dropped.
+pub struct Unread {
+    backlog: Backlog,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub fn new(limit: usize) -> Self {
+        Self { bytes: watch::Sender::default(), limit }
+    }
+
+    pub fn add(&self, bytes: usize) -> Unread {
+        self.bytes.send_modify(|total| *total += bytes);
+        Unread { backlog: self.clone(), bytes }
+    }
+
+    pub async fn await_room(&self) {
+        if *self.bytes.borrow() > self.limit {
+            let _ = self.bytes.subscribe().wait_for(|&bytes| bytes <= self.limit).await;
+        }
+    }
+}
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        self.backlog.bytes.send_modify(|total| *total -= self.bytes);
+    }
+}
