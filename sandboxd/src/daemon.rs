@@ -17,6 +17,7 @@ use crate::host::Machine;
 use crate::load::Origin;
 use crate::paths::watch::Watchers;
 use crate::queue::Queue;
+use crate::ruleset::recent::Recent;
 use crate::scratch::Scratch;
 use crate::{During, Fault, lock, off_thread};
 
@@ -31,6 +32,7 @@ pub struct Daemon {
     pub no_cgroup: Option<Fault>,
     pub queue: Arc<Queue>,
     pub audit: Audit,
+    pub rulesets: Recent,
     pub watchers: Watchers,
     pub scratch: Scratch,
     pub counts: Mutex<CallCounts>,
@@ -77,6 +79,7 @@ impl Daemon {
             no_cgroup,
             queue,
             audit: settings.audit,
+            rulesets: Recent::default(),
             watchers: Watchers::default(),
             scratch,
             counts: Mutex::default(),

@@ -177,11 +177,14 @@ impl Needs {
             // The loader lets libraries inherit the program's RPATH; the analyzer does not.
             tree = analyze(&tree.rpath).map_err(not_elf)?;
         }
-        self.execute.extend(tree.interpreter.map(PathBuf::from));
+        // The loader is listed among the libraries too.
+        let loader = tree.interpreter.map(PathBuf::from);
+        let real_loader = loader.as_ref().and_then(|loader| loader.canonicalize().ok());
+        self.execute.extend(loader);
         self.libraries.extend(
             tree.libraries
                 .into_values()
-                .filter(|library| library.found())
+                .filter(|library| library.found() && library.realpath != real_loader)
                 .map(|library| library.path),
         );
         Ok(())

@@ -313,6 +313,20 @@ fn a_dir_parameter_opens_as_much_as_its_access() {
 }
 
 #[test]
+fn a_grant_follows_its_path_when_the_folder_is_replaced_between_calls() {
+    let folder = Folder::new();
+    let inside = folder.write("data/one/file", "old");
+    let mut mcp = with_path(&folder, "type = \"dir\", access = \"read\", hidden = true");
+    assert_eq!(ask(&mut mcp, "one", &["read", &inside]), "ok");
+    fs::rename(folder.path("data/one"), folder.path("moved")).unwrap();
+    folder.write("data/one/file", "new");
+    assert_eq!(ask(&mut mcp, "one", &["read", &folder.path("moved/file")]), "EACCES");
+    assert_eq!(ask(&mut mcp, "one", &["read", &inside]), "ok");
+    folder.mkdir("data/two");
+    assert_eq!(ask(&mut mcp, "two", &["read", &inside]), "EACCES");
+}
+
+#[test]
 fn a_new_file_is_all_that_its_tool_can_leave_in_the_root() {
     let folder = Folder::new();
     let existing = folder.write("data/existing", "text");

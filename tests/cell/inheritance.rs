@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::json;
 use toolcell_harness::{Folder, Mcp, assert_contains, probe, processes, program};
@@ -46,23 +46,19 @@ fn a_running_cell_has_no_capability_and_both_filters() {
 
 /// The launcher's own tests show that this filter stops a fork.
 #[test]
-fn both_processes_of_a_host_jq_cell_have_a_third_filter() {
+fn the_hosts_jq_is_as_confined_as_the_cell_that_feeds_it() {
     let folder = Folder::new();
-    let script =
-        "#!/bin/sh\nif [ \"$1\" = --version ]; then echo jq-1.8.2; else read -r line; fi\n";
-    let jq = folder.write("waiting-jq", script);
+    // A shell in place of jq: builtins only, until it tries to fork.
+    let script = format!(
+        "#!/bin/sh\n[ \"$1\" = --version ] && echo jq-1.8.2 && exit\nulimit -d\nread -r line <{:?}\n(echo forked)\n",
+        folder.write("secret", "text\n")
+    );
+    let jq = folder.write("not-jq", script);
     fs::set_permissions(&jq, fs::Permissions::from_mode(0o755)).unwrap();
-    let mut command = folder.command("toolcell", &["jq", "--jq", &jq, "."]);
-    let mut front = command.stdin(Stdio::piped()).spawn().unwrap();
-    let filters = |pid| processes::kibibytes(pid, "status", "Seccomp_filters");
-    let expected = filters(front.id()).map(|inherited| inherited + 3);
-    toolcell_harness::eventually("jq and its parent have three filters", || {
-        processes::descendants(front.id()).into_iter().any(|cell| {
-            filters(cell) == expected
-                && processes::children(cell).into_iter().any(|jq| filters(jq) == expected)
-        })
-    });
-    front.wait().unwrap();
+    let ran = folder.run("toolcell", &["call", "--jq", &jq, "jq_filter", "filter_expr=."]);
+    assert_eq!(ran.stdout, format!("{}\n", 2 << 20), "{ran:?}");
+    assert_contains(&ran.stderr, "Permission denied");
+    assert_contains(&ran.failure(), "fork");
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn running_out_of_descriptors_at_any_point_of_a_call() {
     let mut mcp = folder.serve(&["--socket", &daemon.socket]);
     add(&mut mcp).output();
     let mut failures = 0;
-    for descriptors in 4..40 {
+    for descriptors in 4..60 {
         limit(daemon.child.id(), "nofile", descriptors);
         let reply = read(&mut mcp, &["*.json"]);
         if reply.is_error() {
@@ -36,7 +36,7 @@ fn running_out_of_descriptors_at_any_point_of_a_call() {
             assert_eq!(reply.output(), "[1]\n");
         }
     }
-    assert!((5..36).contains(&failures), "{failures} calls failed");
+    assert!((5..56).contains(&failures), "{failures} calls failed");
     assert_eq!(read(&mut mcp, &["*.json"]).output(), "[1]\n");
 }
 

@@ -5,7 +5,9 @@ use std::ffi::CString;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::thread::yield_now;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -13,52 +15,73 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{
-    Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, execve, fexecve, getppid, setpgid,
+    Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, execve, fexecve, getpid, getppid,
 };
 
 use crate::builtin::{Context, Engine, MemoryLimit};
+use crate::host_jq::{self, Twin};
 use crate::message::{self, Job, Kind, Limits, MAX_JOB_BYTES, Profile, SETUP_FAILED, Task};
-use crate::{During, HostJq, filter, sys};
+use crate::{During, filter, sys};
 
 const OPEN_FILES: u64 = 4096;
 const PROGRAM_STACK_BYTES: u64 = 8 << 20;
 /// jq recurses over nested values.
 const BUILTIN_STACK_BYTES: u64 = 64 << 20;
 
-/// Runs in the new process and never returns to the launcher's loop.
-pub(crate) fn live<E: Engine>(launcher: Pid, profile: Profile, socket: OwnedFd) -> ! {
-    // The job socket takes the place of the launcher's own.
+/// Runs in the new process and never returns to its parent's code. The parent is the launcher, or
+/// for the host's jq the cell that will feed it.
+pub(crate) fn live<E: Engine>(parent: Pid, profile: Profile, socket: OwnedFd) -> ! {
+    // The job socket takes the place of the parent's own.
     if dup2_stdin(socket).is_err() || sys::close_all_but_stdio().is_err() {
         sys::exit(SETUP_FAILED);
     }
-    let received = get_ready::<E>(launcher, profile).and_then(|()| receive_job());
-    let Ok(daemon) = io::stdin().as_fd().try_clone_to_owned() else { sys::exit(SETUP_FAILED) };
-    let mut daemon = Some(daemon);
-    let Err(error) =
-        received.and_then(|(job, descriptors)| run::<E>(job, descriptors, &mut daemon));
-    if let Some(daemon) = daemon {
+    let received = get_ready::<E>(parent, profile).and_then(|twin| Ok((twin, receive_job()?)));
+    let mut daemon = io::stdin().as_fd().try_clone_to_owned().ok();
+    let had_job = received.is_ok();
+    let Err(error) = received
+        .and_then(|(twin, (job, descriptors))| run::<E>(job, descriptors, twin, &mut daemon));
+    if profile.kind == Kind::Twin && had_job {
+        // Its parent has hung up, and reads only jq's stderr.
+        eprintln!("jq: error: {error}");
+    } else if let Some(daemon) = daemon {
         let _ = message::send(daemon.as_fd(), error.to_string().as_bytes(), &[]);
     }
     sys::exit(SETUP_FAILED)
 }
 
 /// All that can be done before the call is known.
-fn get_ready<E: Engine>(launcher: Pid, profile: Profile) -> io::Result<()> {
-    prctl::set_pdeathsig(Signal::SIGKILL).during("tie the cell to the launcher")?;
-    if getppid() != launcher {
-        return Err(io::Error::other("the launcher has died"));
+fn get_ready<E: Engine>(parent: Pid, profile: Profile) -> io::Result<Option<Twin>> {
+    prctl::set_pdeathsig(Signal::SIGKILL).during("tie the cell to its parent")?;
+    if getppid() != parent {
+        return Err(io::Error::other("the cell's parent has died"));
     }
-    setpgid(Pid::from_raw(0), Pid::from_raw(0)).during("start a process group")?;
+    // Nobody waits for a spare, and a jq call is shorter than this set-up: let one have the core.
+    let give_way = || (profile.kind == Kind::Builtin).then(yield_now);
+    give_way();
     SigSet::empty().thread_set_mask().during("unblock signals")?;
     lower_limit(Resource::RLIMIT_NOFILE, OPEN_FILES)?;
-    let stack =
-        if profile.kind == Kind::Program { PROGRAM_STACK_BYTES } else { BUILTIN_STACK_BYTES };
-    lower_limit(Resource::RLIMIT_STACK, stack)?;
+    let twin = (profile.kind == Kind::HostJq).then(|| fork_twin::<E>(profile)).transpose()?;
+    let is_builtin = matches!(profile.kind, Kind::Builtin | Kind::HostJq);
+    lower_limit(
+        Resource::RLIMIT_STACK,
+        if is_builtin { BUILTIN_STACK_BYTES } else { PROGRAM_STACK_BYTES },
+    )?;
     filter::withhold_ungranted(profile)?;
-    if profile.kind == Kind::Builtin {
+    if is_builtin {
+        give_way();
         E::warm();
     }
-    Ok(())
+    Ok(twin)
+}
+
+/// Forks the cell that will become the host's jq, in this one's process group and cgroup.
+fn fork_twin<E: Engine>(profile: Profile) -> io::Result<Twin> {
+    Unbuffered.read_exact(&mut [0; message::PLACED.len()]).during("wait to be placed")?;
+    let (parent, (socket, theirs)) = (getpid(), UnixStream::pair().during("make a socket for jq")?);
+    match sys::fork().during("fork for the host's jq")? {
+        Some(pid) => Ok(Twin { pid, socket }),
+        None => live::<E>(parent, Profile { kind: Kind::Twin, ..profile }, theirs.into()),
+    }
 }
 
 fn receive_job() -> io::Result<(Job, Vec<OwnedFd>)> {
@@ -86,6 +109,7 @@ impl Read for Unbuffered {
 fn run<E: Engine>(
     job: Job,
     mut extra: Vec<OwnedFd>,
+    twin: Option<Twin>,
     daemon: &mut Option<OwnedFd>,
 ) -> io::Result<Infallible> {
     let last_four = extra.split_off(extra.len().saturating_sub(4));
@@ -96,6 +120,10 @@ fn run<E: Engine>(
         .and(dup2_stdout(stdout))
         .and(dup2_stderr(stderr))
         .during("connect the pipes")?;
+    let host_jq = twin
+        .map(|twin| twin.confine(&job, &ruleset))
+        .transpose()
+        .during("confine the host's jq")?;
     set_limits(job.limits)?;
     sys::enter_landlock(ruleset).during("enter the Landlock ruleset")?;
     if let Some(cwd) = &job.cwd {
@@ -107,17 +135,16 @@ fn run<E: Engine>(
             execute(&path, program, argv, job.env)
                 .during(format_args!("execute {}", path.display()))
         }
-        Task::Builtin { step, threads, host_jq } => {
+        Task::Twin { path } => {
+            let argv = host_jq::await_argv(&path, extra.pop()).during("read jq's arguments")?;
+            execute(&path, None, argv, job.env).during(format_args!("execute {}", path.display()))
+        }
+        Task::Builtin { step, threads, .. } => {
             for (name, value) in &job.env {
                 sys::set_env(name, value).during(format_args!("set {name}"))?;
             }
             // From here on the caller's data is parsed, so the way to the daemon closes.
             *daemon = None;
-            let host_jq = host_jq.map(|program| HostJq::fork(&program, filter::withhold_children));
-            let host_jq = host_jq.transpose().unwrap_or_else(|error| {
-                eprintln!("jq: error: cannot start the host's jq: {error}");
-                sys::exit(SETUP_FAILED)
-            });
             let context = Context { memory: job.limits.memory, threads, host_jq };
             // A panic must not unwind into the launcher's frames.
             let engine = std::panic::AssertUnwindSafe(|| E::run(step, context));
@@ -154,7 +181,7 @@ pub(crate) fn lower_limit(resource: Resource, wanted: u64) -> io::Result<u64> {
 fn execute(
     path: &Path,
     pinned: Option<&OwnedFd>,
-    argv: Vec<String>,
+    argv: Vec<impl Into<Vec<u8>>>,
     env: Vec<(String, String)>,
 ) -> io::Result<Infallible> {
     let argv = argv.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>()?;

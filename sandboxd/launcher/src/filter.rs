@@ -30,8 +30,8 @@ pub(crate) fn withhold_ungranted(profile: Profile) -> io::Result<()> {
     let granted = |need| match need {
         Need::Nothing => true,
         Need::Launcher => false,
-        Need::Execute => profile.kind != Kind::Builtin,
-        Need::Children => profile.children || profile.kind == Kind::HostJq,
+        Need::Execute => matches!(profile.kind, Kind::Program | Kind::Twin),
+        Need::Children => profile.children,
         Need::Signals => profile.signals,
         Need::Truncate => profile.truncate,
         Need::SharedMemory => profile.shared_memory,
@@ -43,11 +43,6 @@ pub(crate) fn withhold_ungranted(profile: Profile) -> io::Result<()> {
         Need::Metadata => profile.metadata,
     };
     withhold(|need| !granted(need))
-}
-
-/// For the two processes of a cell with the host's jq, once both exist.
-pub(crate) fn withhold_children() -> io::Result<()> {
-    withhold(|need| need == Need::Children)
 }
 
 fn withhold(withheld: impl Fn(Need) -> bool) -> io::Result<()> {
@@ -148,26 +143,13 @@ fn expand(
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-
     use nix::errno::Errno;
 
     use super::*;
 
     /// Filters bind only the thread that loads them.
     fn in_cell<T: Send + 'static>(kind: Kind, attempt: fn() -> T) -> T {
-        let profile = Profile {
-            kind,
-            children: false,
-            signals: false,
-            truncate: false,
-            shared_memory: false,
-            tcp: false,
-            udp: false,
-            unix: false,
-            locks: false,
-            metadata: false,
-        };
+        let profile = Profile { kind, ..Profile::default() };
         let cell = std::thread::spawn(move || {
             allow_only_listed().and_then(|()| withhold_ungranted(profile)).unwrap();
             attempt()
@@ -176,20 +158,10 @@ mod tests {
     }
 
     #[test]
-    fn the_embedded_engine_can_execute_nothing() {
+    fn a_builtin_step_can_execute_nothing() {
         let execute = || nix::unistd::execve(c"", &[c""], &[c""]).unwrap_err();
         assert_eq!(in_cell(Kind::Program, execute), Errno::ENOENT);
         assert_eq!(in_cell(Kind::Builtin, execute), Errno::EPERM);
-    }
-
-    #[test]
-    fn a_host_jq_cell_can_give_up_forking() {
-        let errors = in_cell(Kind::HostJq, || {
-            let spawn = || Command::new("/nonexistent").status().unwrap_err().raw_os_error();
-            let before = spawn();
-            withhold_children().unwrap();
-            [before, spawn()]
-        });
-        assert_eq!(errors, [Some(libc::ENOENT), Some(libc::EPERM)]);
+        assert_eq!(in_cell(Kind::HostJq, execute), Errno::EPERM);
     }
 }

@@ -1,21 +1,29 @@
 //! The host's jq, as the second process of a cell whose first process prepares its input.
 //!
-//! It is forked before the cell looks at any filter or document. Both processes then give up the
-//! right to fork, so the cell is as tight as one that runs the embedded engine.
+//! It is a cell of its own kind, forked and filtered ahead like any other. It gets the call's limits
+//! and ruleset before its parent looks at a filter or a document, and only its arguments after.
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use nix::errno::Errno;
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
+use nix::unistd::Pid;
 
-use crate::{message, sys};
+use crate::message::{self, Job, Task};
+use crate::sys;
 
-/// A process that waits for its arguments and then becomes the host's jq.
+/// The second process, while it waits for its job.
+pub(crate) struct Twin {
+    pub pid: Pid,
+    pub socket: UnixStream,
+}
+
+/// A confined process that waits for its arguments and then becomes the host's jq.
 pub struct HostJq {
     pub program: PathBuf,
     arguments: PipeWriter,
@@ -31,31 +39,33 @@ pub struct RunningJq {
 
 pub struct JqProcess(Pid);
 
-impl HostJq {
-    /// Forks the waiting process. `lock` runs in both processes before either goes on.
-    pub fn fork(program: &Path, lock: impl Fn() -> io::Result<()>) -> io::Result<Self> {
+impl Twin {
+    /// Passes on all of the cell's job but its data.
+    pub fn confine(mut self, job: &Job, ruleset: &OwnedFd) -> io::Result<HostJq> {
+        let Task::Builtin { host_jq: Some(program), .. } = &job.task else {
+            return Err(Errno::EINVAL.into());
+        };
         let (arguments_in, arguments) = io::pipe()?;
         let (stdin_in, stdin) = io::pipe()?;
         let (stdout, stdout_out) = io::pipe()?;
         let (stderr, stderr_out) = io::pipe()?;
-        let Some(pid) = sys::fork()? else {
-            drop((arguments, stdin, stdout, stderr));
-            let wire_up = || -> io::Result<Command> {
-                lock()?;
-                dup2_stdin(stdin_in)?;
-                dup2_stdout(stdout_out)?;
-                dup2_stderr(stderr_out)?;
-                await_command(program, arguments_in)
-            };
-            let error = wire_up().map_or_else(|error| error, |mut command| command.exec());
-            eprintln!("jq: error: cannot start {}: {error}", program.display());
-            sys::exit(126)
-        };
-        lock()?;
-        let running = RunningJq { stdin, stdout, stderr, process: JqProcess(pid) };
-        Ok(Self { program: program.into(), arguments, running })
+        let task = Task::Twin { path: program.clone() };
+        let frame = Job { limits: job.limits, env: job.env.clone(), cwd: None, task }.framed()?;
+        let descriptors = [
+            arguments_in.as_fd(),
+            stdin_in.as_fd(),
+            stdout_out.as_fd(),
+            stderr_out.as_fd(),
+            ruleset.as_fd(),
+        ];
+        let sent = message::send(self.socket.as_fd(), &frame, &descriptors)?;
+        self.socket.write_all(&frame[sent..])?;
+        let running = RunningJq { stdin, stdout, stderr, process: JqProcess(self.pid) };
+        Ok(HostJq { program: program.clone(), arguments, running })
     }
+}
 
+impl HostJq {
     /// Starts jq with these arguments, which do not include its name.
     pub fn start(mut self, arguments: &[OsString]) -> io::Result<RunningJq> {
         let arguments: Vec<&[u8]> = arguments.iter().map(|argument| argument.as_bytes()).collect();
@@ -64,13 +74,12 @@ impl HostJq {
     }
 }
 
-fn await_command(program: &Path, mut pipe: PipeReader) -> io::Result<Command> {
+/// The other end of `HostJq::start`.
+pub(crate) fn await_argv(program: &Path, pipe: Option<OwnedFd>) -> io::Result<Vec<Vec<u8>>> {
     let mut bytes = Vec::new();
-    pipe.read_to_end(&mut bytes)?;
+    PipeReader::from(pipe.ok_or(Errno::EBADF)?).read_to_end(&mut bytes)?;
     let arguments: Vec<&[u8]> = message::decode(&bytes)?;
-    let mut command = Command::new(program);
-    command.args(arguments.into_iter().map(std::ffi::OsStr::from_bytes));
-    Ok(command)
+    Ok([program.as_os_str().as_bytes()].into_iter().chain(arguments).map(Vec::from).collect())
 }
 
 impl JqProcess {

@@ -24,6 +24,9 @@ pub const SETUP_FAILED: u8 = 125;
 /// The first of the extra descriptors that come with a job.
 pub const FIRST_EXTRA_FD: i32 = 3;
 
+/// Tells a `HostJq` cell that it is in its cgroup, so that its child will be too.
+pub const PLACED: &[u8] = &[0];
+
 pub type CellId = u64;
 
 /// From the daemon to the launcher.
@@ -74,8 +77,10 @@ pub struct Profile {
 pub enum Kind {
     #[default]
     Builtin,
-    /// A built-in step beside the host's jq.
+    /// A built-in step that feeds the host's jq.
     HostJq,
+    /// The child of such a cell, which becomes that jq.
+    Twin,
     Program,
 }
 
@@ -105,6 +110,10 @@ pub enum Task {
         argv: Vec<String>,
         /// Execute the first extra descriptor, which the daemon hashed, and not the path.
         pinned: bool,
+    },
+    /// Never from the daemon. The arguments come later, on the first extra descriptor.
+    Twin {
+        path: PathBuf,
     },
     Builtin {
         step: Builtin,

@@ -126,8 +126,8 @@ impl Cells {
     ) -> nix::Result<Pid> {
         let launcher = getpid();
         let Some(pid) = sys::fork()? else { cell::live::<E>(launcher, profile, socket) };
-        // The cell does this too. Whichever is first, a kill finds the group.
-        let _ = setpgid(pid, pid);
+        // The daemon sends a cell nothing until it hears of it, so the cell has no child yet.
+        setpgid(pid, pid).inspect_err(|_| _ = nix::sys::signal::kill(pid, Signal::SIGKILL))?;
         self.living.insert(pid, id);
         Ok(pid)
     }

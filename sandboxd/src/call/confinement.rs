@@ -13,7 +13,7 @@ use crate::daemon::Daemon;
 use crate::paths::contain::open_exact;
 use crate::paths::{self, Interest};
 use crate::programs::Search;
-use crate::ruleset::{self, EXECUTE, LIST, READ, Ruleset, WRITE};
+use crate::ruleset::{self, EXECUTE, LIST, READ, READ_FILE, Ruleset, WRITE, recent};
 use crate::{During, Fault};
 
 /// The Landlock ABIs that first checked `truncate`, and first kept signals inside a cell.
@@ -54,6 +54,29 @@ impl Confinement<'_> {
     }
 
     pub fn ruleset(&self, interest: &Interest) -> Result<OwnedFd, Fault> {
+        let (recent, key) = (&self.daemon.rulesets, self.key_for_reuse());
+        if let Some(ruleset) = key.as_ref().and_then(|key| recent.find(key)) {
+            return Ok(ruleset);
+        }
+        let (ruleset, sightings) = self.new_ruleset(interest)?.finish()?;
+        if let Some(key) = key {
+            recent.keep(key, sightings, &ruleset);
+        }
+        Ok(ruleset)
+    }
+
+    /// `None` where the ruleset holds something of this call alone.
+    fn key_for_reuse(&self) -> Option<recent::Key> {
+        let is_own_file =
+            |grant: &PathGrant| matches!(grant.access, Access::ReadFile | Access::NewFile);
+        let has_own = self.pinned.is_some()
+            || self.temporary.is_some()
+            || self.grants.paths.iter().any(is_own_file);
+        let program = self.program().1.filter(|_| !has_own)?;
+        Some((program.clone(), self.search.clone(), self.grants.clone()))
+    }
+
+    fn new_ruleset(&self, interest: &Interest) -> Result<Ruleset, Fault> {
         let mut ruleset = Ruleset::new(self.daemon.machine.landlock_abi, self.grants)?;
         ruleset.allow_existing(ruleset::TIME_ZONES, READ)?;
         if let (_, Some(program)) = self.program() {
@@ -73,12 +96,13 @@ impl Confinement<'_> {
             interest.check()?;
             self.allow_grant(&mut ruleset, grant)?;
         }
-        ruleset.into_descriptor()
+        Ok(ruleset)
     }
 
     fn program(&self) -> (Kind, Option<&PathBuf>) {
         match self.task {
             Task::Program { path, .. } => (Kind::Program, Some(path)),
+            Task::Twin { path } => (Kind::Twin, Some(path)),
             Task::Builtin { host_jq: Some(path), .. } => (Kind::HostJq, Some(path)),
             Task::Builtin { host_jq: None, .. } => (Kind::Builtin, None),
         }
@@ -88,7 +112,8 @@ impl Confinement<'_> {
         let needs = self.daemon.machine.programs.needs(program, &self.search);
         let needs = needs.during(format_args!("run {}", program.display()))?;
         needs.execute.iter().try_for_each(|file| ruleset.allow_path(file, EXECUTE))?;
-        ruleset.allow_existing(needs.libraries.iter().chain(&needs.runtime), READ)
+        ruleset.allow_existing(&needs.libraries, READ_FILE)?;
+        ruleset.allow_existing(&needs.runtime, READ)
     }
 
     fn allow_grant(&self, ruleset: &mut Ruleset, grant: &PathGrant) -> Result<(), Fault> {
@@ -101,7 +126,7 @@ impl Confinement<'_> {
         let (path, kind, rights) = match grant.access {
             Access::FixedRead => return ruleset.allow_path(path, READ),
             Access::FixedWrite => return ruleset.allow_path(path, WRITE),
-            Access::ReadFile => (path, SFlag::S_IFREG, READ),
+            Access::ReadFile => (path, SFlag::S_IFREG, READ_FILE),
             Access::ListDir => (path, SFlag::S_IFDIR, LIST),
             Access::ReadDir => (path, SFlag::S_IFDIR, READ),
             Access::WriteDir => (path, SFlag::S_IFDIR, WRITE),
@@ -112,6 +137,10 @@ impl Confinement<'_> {
         if ruleset::file_type(&inode)? != kind {
             return Err(format!("{path:?} changed while the call was being checked"));
         }
-        ruleset.allow(inode, rights)
+        if kind == SFlag::S_IFDIR {
+            ruleset.allow_as(path, inode, rights)
+        } else {
+            ruleset.allow(inode, rights)
+        }
     }
 }

@@ -31,6 +31,8 @@ pub enum Wanted {
 
 pub struct Launch {
     pub stages: Vec<Stage>,
+    /// One for each stage, until they are handed over.
+    pub parcels: Vec<Parcel>,
     pub stdin: Stdin,
     pub order: Order,
     pub limits: Limits,
@@ -44,6 +46,10 @@ pub struct Stage {
     /// For messages.
     pub name: String,
     pub ok_exit: Vec<u8>,
+}
+
+/// What a cell is sent.
+pub struct Parcel {
     pub job: Job,
     pub ruleset: OwnedFd,
     pub extra: Vec<OwnedFd>,
@@ -57,12 +63,10 @@ pub enum Stdin {
 }
 
 impl Wanted {
-    /// Whether preparing it opens files beyond the few that every cell gets.
-    pub fn needs_files(&self, policy: &Policy) -> bool {
+    /// Whether preparing it opens files beyond the few that every jq cell gets.
+    pub fn needs_files(&self) -> bool {
         match self {
-            Self::Tool(tool, arguments) => {
-                arguments.names_paths() || !tool.only_reads_json() || policy.jq_program().is_some()
-            }
+            Self::Tool(tool, arguments) => arguments.names_paths() || !tool.only_reads_json(),
             Self::File(_) | Self::JqVersion => true,
         }
     }
@@ -136,6 +140,7 @@ impl<'a> Builder<'a> {
     fn new(daemon: &'a Daemon, policy: &'a Policy, interest: &'a Interest) -> Self {
         let launch = Launch {
             stages: Vec::new(),
+            parcels: Vec::new(),
             stdin: Stdin::Bytes(Vec::new()),
             order: Order { profiles: Vec::new(), caps: None },
             limits: *policy.limits(),
@@ -257,7 +262,7 @@ impl<'a> Builder<'a> {
         let Work { name, task, pinned, env, cwd, ok_exit, grants } = work;
         let temporary = grants.tmp.then(|| self.daemon.scratch.temporary_folder()).transpose()?;
         let temporary_path = temporary.as_ref().map(|folder| folder.path.as_path());
-        let env = environment(env, temporary_path);
+        let env = environment(env, temporary_path, matches!(task, Task::Program { .. }));
         let confinement = Confinement {
             daemon: self.daemon,
             task: &task,
@@ -272,7 +277,8 @@ impl<'a> Builder<'a> {
         let job = Job { limits: self.cell_limits(), env, cwd, task };
         let extra = pinned.map(OwnedFd::from).into_iter().chain(self.pipes.drain(..)).collect();
         self.launch.temporary.extend(temporary);
-        self.launch.stages.push(Stage { name, ok_exit, job, ruleset, extra });
+        self.launch.stages.push(Stage { name, ok_exit });
+        self.launch.parcels.push(Parcel { job, ruleset, extra });
         Ok(())
     }
 
@@ -294,10 +300,16 @@ impl<'a> Builder<'a> {
 }
 
 /// The fixed variables, and then the step's own, which win.
-pub fn environment(own: Vec<(String, String)>, temporary: Option<&Path>) -> Vec<(String, String)> {
+pub fn environment(
+    own: Vec<(String, String)>,
+    temporary: Option<&Path>,
+    is_command: bool,
+) -> Vec<(String, String)> {
+    // jq handles UTF-8 by itself, and loading a locale would add a fifteenth to its start.
+    let locale = if is_command { "C.UTF-8" } else { "C" };
     let temporary = temporary.map(Path::to_string_lossy);
     let home = temporary.as_deref().unwrap_or("/nonexistent");
-    let fixed = [("HOME", home), ("LANG", "C.UTF-8"), ("PATH", programs::PATH)];
+    let fixed = [("HOME", home), ("LANG", locale), ("PATH", programs::PATH)];
     let fixed = fixed.into_iter().chain(temporary.as_deref().map(|path| ("TMPDIR", path)));
     let kept = fixed.filter(|(name, _)| own.iter().all(|(taken, _)| taken != name));
     let mut env: Vec<_> = kept.map(|(name, value)| (name.to_string(), value.to_string())).collect();

@@ -3,7 +3,7 @@
 pub mod confinement;
 mod exchange;
 pub mod launch;
-mod pipes;
+mod relay;
 mod supervise;
 pub mod verdict;
 
@@ -109,7 +109,7 @@ impl Call {
             }
             None => self.find_resource(&exchange.output)?,
         };
-        let needs_files = wanted.needs_files(&self.policy);
+        let needs_files = wanted.needs_files();
         let (daemon, policy, caller) =
             (self.daemon.clone(), self.policy.clone(), self.peer.caller.clone());
         let (_holder, interest) = Interest::new();

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use nix::sys::signal::Signal;
-use sandboxd_launcher::message::{Ending, SETUP_FAILED, peer_is_gone};
+use sandboxd_launcher::message::{Ending, Kind, SETUP_FAILED, peer_is_gone};
 use tokio::time::{Instant, sleep, timeout};
 use toolcell_policy::Limits;
 
 use super::exchange::Exchange;
-use super::launch::{Launch, Stage, Stdin};
-use super::pipes::{Pipes, Stderr, feed, outlasts_reader, pass_stdout};
+use super::launch::{Launch, Parcel, Stage, Stdin};
+use super::relay::{Stderr, feed, outlasts_reader, pass_stdout};
 use super::verdict::{self, Limit, Verdict};
 use crate::cells::{Cell, Cells, Crew, usage};
 use crate::{During, Fault};
@@ -47,17 +47,20 @@ pub async fn run(
         crew = cells.take(&launch.order) => crew.map_err(Verdict::Fault),
         limit = verdict::deadline(started, limits.timeout) => Err(Verdict::Limit(limit)),
     };
-    let (crew, pipes) =
-        match crew.and_then(|crew| Ok((crew, Pipes::new(launch).during("make a call's pipes")?))) {
-            Ok(ready) => ready,
-            Err(verdict) => return Run { verdict, ..run },
-        };
+    let (crew, pipes) = match crew {
+        Ok(ready) => ready,
+        Err(verdict) => return Run { verdict, ..run },
+    };
     let Exchange { input, output } = exchange;
     let mut stderr = Stderr::new(limits.output.is_some());
-    let with_children = launch.order.profiles.iter().any(|profile| profile.children);
+    let with_children = launch
+        .order
+        .profiles
+        .iter()
+        .any(|profile| profile.children || profile.kind == Kind::HostJq);
 
     let work = async {
-        start(&crew, launch, pipes.ends).await?;
+        start(&crew, std::mem::take(&mut launch.parcels), pipes.ends).await?;
         cells.restock(&launch.order);
         let stdin = std::mem::replace(&mut launch.stdin, Stdin::Bytes(Vec::new()));
         let results = async {
@@ -136,12 +139,14 @@ fn fails_call(stage: &Stage, ending: Ending, launch: &Launch) -> bool {
     !(exited_ok(stage, ending) || launch.any_exit_is_ok && exit_code(ending).is_some())
 }
 
-async fn start(crew: &Crew, launch: &Launch, ends: Vec<[OwnedFd; 3]>) -> Result<(), Fault> {
-    for ((cell, stage), ends) in crew.cells.iter().zip(&launch.stages).zip(ends) {
+async fn start(crew: &Crew, parcels: Vec<Parcel>, ends: Vec<[OwnedFd; 3]>) -> Result<(), Fault> {
+    for ((cell, Parcel { job, ruleset, extra }), ends) in crew.cells.iter().zip(parcels).zip(ends) {
         let descriptors: Vec<_> =
-            stage.extra.iter().chain(&ends).chain([&stage.ruleset]).map(AsFd::as_fd).collect();
-        let job = stage.job.framed().during("encode the job")?;
-        match cell.start(&job, &descriptors).await {
+            extra.iter().chain(&ends).chain([&ruleset]).map(AsFd::as_fd).collect();
+        let frame = job.framed().during("encode the job")?;
+        // It may hold megabytes of input.
+        drop(job);
+        match cell.send(&frame, &descriptors).await {
             // The cell has died, and its ending will say of what.
             Err(error) if peer_is_gone(&error) => {}
             sent => sent.during("hand the job to its cell")?,

@@ -213,10 +213,10 @@ impl Cell {
         matches!(*self.life.borrow(), Life::Alive(_)) && self.launcher.is_alive()
     }
 
-    /// Hands over the job, straight to the cell.
-    pub async fn start(&self, job: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    /// Straight to the cell, and not through the launcher.
+    pub async fn send(&self, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         // The socket is empty, so it takes something at once, and most jobs whole.
-        let mut rest = &job[message::send(self.socket.as_fd(), job, descriptors)?..];
+        let mut rest = &bytes[message::send(self.socket.as_fd(), bytes, descriptors)?..];
         if !rest.is_empty() {
             let socket = UnixStream::from_std(self.socket.try_clone()?.into())?;
             while !rest.is_empty() {

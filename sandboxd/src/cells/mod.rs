@@ -2,28 +2,31 @@
 
 pub mod cgroup;
 mod launcher;
+pub mod pipes;
 pub mod usage;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use nix::unistd::Pid;
-use sandboxd_launcher::message::{Profile, VERSION};
+use sandboxd_launcher::message::{Kind, PLACED, Profile, VERSION};
 use tokio::task::JoinHandle;
 
 use crate::{During, Fault, lock, off_thread};
 use cgroup::{Caps, Cgroup, Delegation};
 pub use launcher::Cell;
 use launcher::Launcher;
+use pipes::Pipes;
 
 const SPARES_OF_A_KIND: usize = 2;
 const MAX_SPARES: usize = 8;
 
 /// It may still be in the making.
-type Spare = JoinHandle<Result<Crew, Fault>>;
+type Spare = JoinHandle<Result<(Crew, Pipes), Fault>>;
 
 pub struct Cells {
     /// Starts the launcher.
@@ -81,12 +84,12 @@ impl Cells {
         *lock(&self.session)
     }
 
-    pub async fn take(&self, order: &Order) -> Result<Crew, Fault> {
+    pub async fn take(&self, order: &Order) -> Result<(Crew, Pipes), Fault> {
         while let Some(spare) = self.take_spare(order) {
-            if let Ok(Ok(crew)) = spare.await
+            if let Ok(Ok((crew, pipes))) = spare.await
                 && crew.cells.iter().all(Cell::is_alive)
             {
-                return Ok(crew);
+                return Ok((crew, pipes));
             }
         }
         self.make(order.clone()).await
@@ -97,8 +100,14 @@ impl Cells {
         let mut spares = lock(&self.spares);
         for _ in spares.iter().filter(|(kind, _)| kind == order).count()..SPARES_OF_A_KIND {
             let (cells, wanted) = (self.clone(), order.clone());
-            spares
-                .push_back((order.clone(), tokio::spawn(async move { cells.make(wanted).await })));
+            let make = async move {
+                // A program takes milliseconds, so its start need not share the cores with this.
+                if wanted.profiles.iter().any(|profile| profile.kind != Kind::Builtin) {
+                    tokio::time::sleep(Duration::ZERO).await;
+                }
+                cells.make(wanted).await
+            };
+            spares.push_back((order.clone(), tokio::spawn(make)));
         }
         let surplus = spares.len().saturating_sub(MAX_SPARES);
         spares.drain(..surplus);
@@ -119,7 +128,7 @@ impl Cells {
         Some(spares.remove(index)?.1)
     }
 
-    async fn make(&self, order: Order) -> Result<Crew, Fault> {
+    async fn make(&self, order: Order) -> Result<(Crew, Pipes), Fault> {
         let launcher = self.living_launcher().await?;
         let cells =
             try_join_all(order.profiles.iter().map(|profile| launcher.fork(*profile))).await?;
@@ -131,7 +140,15 @@ impl Cells {
             // A move can wait many milliseconds for the kernel, which is why it is done ahead.
             off_thread(move || Cgroup::at(path).create(caps, &pids)).await??;
         }
-        Ok(crew)
+        for (cell, _) in crew
+            .cells
+            .iter()
+            .zip(&order.profiles)
+            .filter(|(_, profile)| profile.kind == Kind::HostJq)
+        {
+            cell.send(PLACED, &[]).await.during("ready a cell for the host's jq")?;
+        }
+        Ok((crew, Pipes::new(order.profiles.len()).during("make a call's pipes")?))
     }
 
     async fn living_launcher(&self) -> Result<Arc<Launcher>, Fault> {

@@ -86,7 +86,11 @@ impl Page<'_> {
                 None
             }
         };
-        let env = launch::environment(step.env.clone(), step.grants.tmp.then_some(Path::new("")));
+        let env = launch::environment(
+            step.env.clone(),
+            step.grants.tmp.then_some(Path::new("")),
+            matches!(step.action, Action::Command(_)),
+        );
         self.row("env", env.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" "));
         self.row(
             "cwd",

@@ -1,4 +1,4 @@
-//! The pipes of a call, and the bytes that pass through the daemon: a chunk at a time, never more.
+//! The bytes that pass through the daemon: a chunk at a time, never more.
 
 use std::collections::VecDeque;
 use std::io;
@@ -14,56 +14,16 @@ use toolcell_proto::MAX_CHUNK_BYTES;
 use toolcell_proto::call_event::Event;
 
 use super::exchange::{Input, Output};
-use super::launch::{Launch, Stdin};
+use super::launch::Stdin;
 use super::verdict::{Limit, Verdict};
 use crate::cells::Cell;
+use crate::cells::pipes::receiver;
 use crate::{During, Fault};
 
 /// Of a long stderr, the caller gets this much of the start and of the end.
 const STDERR_KEPT_BYTES: usize = 16 << 10;
 /// After its reader has ended, a step gets this long and this much output to end by itself.
 const LAST_WORDS: (Duration, u64) = (Duration::from_millis(100), 256 << 10);
-
-pub struct Pipes {
-    pub stdin: io::PipeWriter,
-    pub stdout: pipe::Receiver,
-    pub stderr: pipe::Receiver,
-    /// Our own copy of the reading end behind each stage but the last.
-    pub between: Vec<OwnedFd>,
-    /// Each stage's stdin, stdout and stderr.
-    pub ends: Vec<[OwnedFd; 3]>,
-}
-
-impl Pipes {
-    pub fn new(launch: &Launch) -> io::Result<Self> {
-        let (reader, stdin) = io::pipe()?;
-        let (stderr, stderr_end) = io::pipe()?;
-        let (mut reader, mut between, mut ends) = (OwnedFd::from(reader), Vec::new(), Vec::new());
-        for _ in &launch.stages {
-            if !ends.is_empty() {
-                between.push(reader.try_clone()?);
-            }
-            let (next, writer) = io::pipe()?;
-            ends.push([
-                std::mem::replace(&mut reader, next.into()),
-                writer.into(),
-                stderr_end.try_clone()?.into(),
-            ]);
-        }
-        Ok(Self {
-            stdin,
-            stdout: receiver(reader)?,
-            stderr: receiver(stderr.into())?,
-            between,
-            ends,
-        })
-    }
-}
-
-fn receiver(pipe: OwnedFd) -> io::Result<pipe::Receiver> {
-    rustix::io::ioctl_fionbio(&pipe, true)?;
-    pipe::Receiver::from_owned_fd_unchecked(pipe)
-}
 
 /// Resolves only if the caller breaks off its input. A tool need not read all of it.
 pub async fn feed(

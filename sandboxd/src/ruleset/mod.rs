@@ -1,5 +1,7 @@
 //! The Landlock ruleset of one cell. A rule that cannot be added is an error, never skipped.
 
+pub mod recent;
+
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -15,10 +17,12 @@ use toolcell_policy::{Grants, Reach};
 
 use crate::programs::multiarch;
 use crate::{During, Fault};
+use recent::Sighting;
 
 pub type Rights = BitFlags<AccessFs>;
 
 pub const LIST: Rights = make_bitflags!(AccessFs::{ReadDir});
+pub const READ_FILE: Rights = make_bitflags!(AccessFs::{ReadFile});
 pub const READ: Rights = make_bitflags!(AccessFs::{ReadFile | ReadDir});
 pub const EXECUTE: Rights = make_bitflags!(AccessFs::{ReadFile | Execute});
 /// Without the right to execute, or to make a device, FIFO or socket.
@@ -38,7 +42,7 @@ pub static PROGRAM_BASICS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         folders.iter().flat_map(|folder| loaded_late.map(|name| Path::new(folder).join(name)));
     let locales = ["/usr/lib/locale", "/usr/share/locale", "/etc/locale.alias"];
     let others = ["/etc/ld.so.cache", "/dev/urandom", "/dev/random"].into_iter().chain(locales);
-    libraries.chain(others.map(PathBuf::from)).collect()
+    libraries.filter(|path| path.exists()).chain(others.map(PathBuf::from)).collect()
 });
 
 /// The resolver's files and the CA certificates.
@@ -66,6 +70,7 @@ const ANY_LOCAL_PORT: u16 = 0;
 pub struct Ruleset {
     rules: RulesetCreated,
     abi: ABI,
+    sightings: Vec<Sighting>,
 }
 
 impl Ruleset {
@@ -101,7 +106,11 @@ impl Ruleset {
             }
             open_ports.into_iter().try_fold(ruleset.create()?, RulesetCreatedAttr::add_rule)
         };
-        let mut ruleset = Self { rules: create().during("create a Landlock ruleset")?, abi };
+        let mut ruleset = Self {
+            rules: create().during("create a Landlock ruleset")?,
+            abi,
+            sightings: Vec::new(),
+        };
         if let Reach::List(sockets) = &grants.unix {
             sockets.iter().try_for_each(|socket| ruleset.allow_path(socket, CONNECT))?;
         }
@@ -110,10 +119,9 @@ impl Ruleset {
 
     /// Grants the inode behind a descriptor: a file, or a folder with all beneath it.
     pub fn allow(&mut self, inode: impl AsFd, mut rights: Rights) -> Result<(), Fault> {
-        rights &= match file_type(&inode)? {
-            SFlag::S_IFDIR => AccessFs::from_all(self.abi),
-            _ => AccessFs::from_file(self.abi),
-        };
+        let of_a_file = AccessFs::from_file(self.abi);
+        let is_folder = !of_a_file.contains(rights) && file_type(&inode)? == SFlag::S_IFDIR;
+        rights &= if is_folder { AccessFs::from_all(self.abi) } else { of_a_file };
         (&mut self.rules)
             .add_rule(PathBeneath::new(inode, rights))
             .map(drop)
@@ -122,7 +130,13 @@ impl Ruleset {
 
     /// For paths that the operator or the system chose, whose symlinks are trusted.
     pub fn allow_path(&mut self, path: &Path, rights: Rights) -> Result<(), Fault> {
-        self.allow(handle(path).during(format_args!("grant {}", path.display()))?, rights)
+        self.allow_as(path, handle(path).during(format_args!("grant {}", path.display()))?, rights)
+    }
+
+    /// Grants an inode, and notes that `path` led to it.
+    pub fn allow_as(&mut self, path: &Path, inode: OwnedFd, rights: Rights) -> Result<(), Fault> {
+        self.sightings.push((path.into(), Some(fstat(&inode).during("inspect a file")?.into())));
+        self.allow(inode, rights)
     }
 
     /// For files that not every distribution has.
@@ -132,15 +146,20 @@ impl Ruleset {
         rights: Rights,
     ) -> Result<(), Fault> {
         paths.into_iter().try_for_each(|path| match handle(path.as_ref()) {
-            Err(Errno::ENOENT | Errno::EACCES | Errno::ENOTDIR) => Ok(()),
-            inode => {
-                self.allow(inode.during(format_args!("grant {}", path.as_ref().display()))?, rights)
+            Err(Errno::ENOENT | Errno::EACCES | Errno::ENOTDIR) => {
+                self.sightings.push((path.as_ref().into(), None));
+                Ok(())
             }
+            inode => self.allow_as(
+                path.as_ref(),
+                inode.during(format_args!("grant {}", path.as_ref().display()))?,
+                rights,
+            ),
         })
     }
 
-    pub fn into_descriptor(self) -> Result<OwnedFd, Fault> {
-        Option::from(self.rules).ok_or_else(|| "Landlock gave no ruleset".into())
+    pub fn finish(self) -> Result<(OwnedFd, Vec<Sighting>), Fault> {
+        Ok((Option::from(self.rules).ok_or("Landlock gave no ruleset")?, self.sightings))
     }
 }
 
