@@ -91,33 +91,19 @@ fn connections_past_a_callers_share_are_closed() {
 }
 
 #[test]
-fn the_daemon_does_not_grow_with_output_that_is_read_or_left_unread() {
+fn the_daemon_does_not_grow_with_output() {
     let folder = Folder::new();
-    let tools = probe::tool("probe", "limits = { output = \"1GiB\", timeout = \"1h\" }")
-        + &probe::tool("brief", "limits = { output = \"1GiB\", timeout = \"1s\" }");
-    let daemon =
-        Daemon::start(&folder, &format!("[bundles.jq]\n[limits]\nconcurrency = 1\n{tools}"));
-    let call = |tool, stream| {
-        folder.command("toolcell", &["call", "--socket", &daemon.socket, tool, stream, "words=200"])
+    let tool = probe::tool("probe", "limits = { output = \"1GiB\", timeout = \"1h\" }");
+    let daemon = Daemon::start(&folder, &tool);
+    let call = |stream, mebibytes| {
+        let mut call = folder
+            .command("toolcell", &["call", "--socket", &daemon.socket, "probe", stream, mebibytes]);
+        assert!(call.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success());
+        processes::kibibytes(daemon.child.id(), "status", "VmHWM").unwrap()
     };
-    let mut mcp = folder.serve(&["--socket", &daemon.socket]);
-    add(&mut mcp).output();
-    let peak = || processes::kibibytes(daemon.child.id(), "status", "VmHWM").unwrap();
-    let before = peak();
+    let before = call("words=stdout", "words=0");
     for stream in ["words=stdout", "words=stderr"] {
-        assert!(
-            call("probe", stream)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()
-                .unwrap()
-                .success()
-        );
+        let peak = call(stream, "words=200");
+        assert!(peak - before < 16 << 10, "grew from {before} to {peak} KiB");
     }
-    let mut stalled = call("brief", "words=stdout").stdout(Stdio::piped()).spawn().unwrap();
-    eventually("the stalled call has met its limit", || counts(&folder, &daemon)["limited"] == 1);
-    assert_eq!(add(&mut mcp).output(), "3\n", "it gave up the only slot");
-    assert!(peak() - before < 16 << 10, "grew from {before} to {} KiB", peak());
-    stalled.kill().unwrap();
-    stalled.wait().unwrap();
 }

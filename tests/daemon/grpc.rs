@@ -5,7 +5,7 @@ use tonic::Code;
 use tonic::transport::{Channel, Endpoint};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
-use toolcell_harness::{Daemon, Folder, assert_contains};
+use toolcell_harness::{Daemon, Folder, assert_contains, probe, processes};
 use toolcell_proto::call_event::Event;
 use toolcell_proto::call_request::Part;
 use toolcell_proto::end::Outcome;
@@ -100,4 +100,26 @@ async fn one_callers_open_requests_are_bounded_across_its_connections() {
         clients[0].watch(WatchRequest::default()).await.unwrap_err().code(),
         Code::ResourceExhausted
     );
+}
+
+#[tokio::test]
+async fn a_client_that_never_reads_neither_grows_the_daemon_nor_keeps_its_slot() {
+    let folder = Folder::new();
+    let tool = probe::tool("probe", "limits = { output = \"1GiB\", timeout = \"2s\" }");
+    let daemon =
+        Daemon::start(&folder, &format!("[bundles.jq]\n[limits]\nconcurrency = 1\n{tool}"));
+    let small = || call(&daemon, tokio_stream::once(start(r#"{"filter_expr":"1"}"#, 0)));
+    let peak = || processes::kibibytes(daemon.child.id(), "status", "VmHWM").unwrap();
+    small().await.unwrap();
+    let before = peak();
+    let flood = Start {
+        target: Some(start::Target::Tool("probe".into())),
+        arguments: probe::arguments(&["stdout", "500"]).to_string().into(),
+        arguments_size: 0,
+    };
+    let request = tokio_stream::once(CallRequest { part: Some(Part::Start(flood)) });
+    let _unread = ToolcellClient::new(connect(&daemon).await).call(request).await.unwrap();
+    assert_eq!(small().await.unwrap().outcome(), Outcome::Success);
+    assert_contains(&daemon.log(), r#""limit":"timeout""#);
+    assert!(peak() - before < 16 << 10, "grew from {before} to {} KiB", peak());
 }
