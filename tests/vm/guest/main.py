@@ -17,9 +17,7 @@ class Report(unittest.TestResult):
         self.started = time.monotonic()
 
     def stopTest(self, test: unittest.TestCase) -> None:
-        causes = [
-            cause for failed, cause in self.failures + self.errors if failed is test
-        ]
+        causes = [cause for failed, cause in self.failures + self.errors if failed is test]
         print(
             f"{'FAILED' if causes else 'ok':6} {time.monotonic() - self.started:3.0f} s  {test.id()}",
             *causes,

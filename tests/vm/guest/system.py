@@ -44,9 +44,7 @@ Json = Any
 T = TypeVar("T")
 
 
-def start(
-    *command: str | Path, user: str = "root", **environment: str
-) -> "subprocess.Popen[str]":
+def start(*command: str | Path, user: str = "root", **environment: str) -> "subprocess.Popen[str]":
     account = pwd.getpwnam(user)
     return subprocess.Popen(
         command,
@@ -123,17 +121,12 @@ def show(name: str, unit: str = "sandboxd.service") -> str:
 
 
 def status(socket: str = SOCKET, user: str = "root") -> Json:
-    return json.loads(
-        run("toolcell", "status", "--json", "--socket", socket, user=user)
-    )
+    return json.loads(run("toolcell", "status", "--json", "--socket", socket, user=user))
 
 
 def process_status(pid: int | str) -> dict[str, list[str]]:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {
-        name: value.split()
-        for name, _, value in (line.partition(":") for line in lines)
-    }
+    return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
 
 
 def processes_of(user: str) -> dict[int, str]:
@@ -158,8 +151,7 @@ def await_process(name: str, user: str = "toolcell") -> int:
 
 def cgroup_of(pid: int | str) -> Path:
     return Path(
-        "/sys/fs/cgroup"
-        + Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::")
+        "/sys/fs/cgroup" + Path(f"/proc/{pid}/cgroup").read_text().strip().removeprefix("0::")
     )
 
 
@@ -273,9 +265,7 @@ class Check(unittest.TestCase):
         )
 
     def audit(self) -> list[Json]:
-        lines = self.journal(
-            "_SYSTEMD_UNIT=sandboxd.service", "TOOLCELL_AUDIT=1"
-        ).splitlines()
+        lines = self.journal("_SYSTEMD_UNIT=sandboxd.service", "TOOLCELL_AUDIT=1").splitlines()
         return [json.loads(line) for line in lines]
 
     def refused_reload(self, policy: str) -> str:
@@ -287,6 +277,4 @@ class Check(unittest.TestCase):
     def assert_nothing_is_left(self) -> None:
         self.assertEqual(processes_of("toolcell"), {})
         self.assertFalse(CGROUP.exists())
-        self.assertEqual(
-            list(Path("/tmp").glob("systemd-private-*-sandboxd.service-*")), []
-        )
+        self.assertEqual(list(Path("/tmp").glob("systemd-private-*-sandboxd.service-*")), [])

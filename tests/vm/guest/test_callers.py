@@ -58,9 +58,7 @@ class Callers(Check):
             resources = str(session.result(session.ask("resources/list")))
             listing = session.text(session.ask("tools/call", name="list_data_files"))
             for text in [resources, listing]:
-                self.assertEqual(
-                    {name for name in ["a.json", "b.json"] if name in text}, names
-                )
+                self.assertEqual({name for name in ["a.json", "b.json"] if name in text}, names)
 
     def test_a_reload_shuts_out_a_caller_that_is_connected(self) -> None:
         self.serve()
@@ -88,13 +86,9 @@ class Callers(Check):
         self.assertEqual(output(add("analyst")), "3")
         self.assertEqual(status()["calls"]["waiting"], 256)
         self.assertLess(len(os.listdir(f"/proc/{daemon}/fd")), 300)
-        self.assertLess(
-            int(process_status(daemon)["VmRSS"][0]) - memory_before, 64 * 1024
-        )
+        self.assertLess(int(process_status(daemon)["VmRSS"][0]) - memory_before, 64 * 1024)
         flood.process.kill()
-        eventually(
-            "the flood's calls have ended", lambda: status()["calls"]["running"] == 0
-        )
+        eventually("the flood's calls have ended", lambda: status()["calls"]["running"] == 0)
 
     def test_a_policy_that_others_can_write_is_refused(self) -> None:
         self.serve()
@@ -103,9 +97,7 @@ class Callers(Check):
         for path in [POLICY, POLICY.parent, POLICY.parent / "tools.d"]:
             mode = path.stat().st_mode
             path.chmod(mode | 0o002)
-            self.assertIn(
-                f"{path} can be written by other users", self.refused_reload("")
-            )
+            self.assertIn(f"{path} can be written by other users", self.refused_reload(""))
             path.chmod(mode)
         shutil.chown(POLICY, "member")
         error(start("systemctl", "restart", "sandboxd"))

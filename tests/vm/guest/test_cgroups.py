@@ -54,9 +54,7 @@ class Cgroups(Check):
         self.assertLessEqual(
             set(processes_of("toolcell").values()), {"sandboxd", "sandboxd-launch"}
         )
-        eventually(
-            "no cgroup is empty", lambda: all(map(members, CGROUP.glob("call-*")))
-        )
+        eventually("no cgroup is empty", lambda: all(map(members, CGROUP.glob("call-*"))))
 
     def test_a_memory_hog_is_stopped_and_the_daemon_lives(self) -> None:
         self.serve(
@@ -84,18 +82,14 @@ class Cgroups(Check):
         self.assertEqual(show("MainPID"), daemon)
 
     def test_a_kill_for_the_services_own_limit_is_not_blamed_on_the_calls(self) -> None:
-        self.serve(
-            script("dd if=/dev/zero bs=200M count=1 | sleep 100", 'memory = "1GiB"')
-        )
+        self.serve(script("dd if=/dev/zero bs=200M count=1 | sleep 100", 'memory = "1GiB"'))
         (CGROUP / "memory.max").write_text("100M")
         self.addCleanup((CGROUP / "memory.max").write_text, "max")
         self.assertIn("killed by SIGKILL", error(call("script")))
         self.assertEqual(output(add()), "3")
 
     def test_a_fork_loop_is_stopped(self) -> None:
-        self.serve(
-            script("grow() { grow | grow & }; grow; sleep 100", "processes = 16")
-        )
+        self.serve(script("grow() { grow | grow & }; grow; sleep 100", "processes = 16"))
         self.assertIn("the processes limit of 16", error(call("script")))
         self.assertIn(
             "pids controller in /system.slice/sandboxd.service/call-",
@@ -104,11 +98,7 @@ class Cgroups(Check):
         self.assert_only_spare_cells_remain()
 
     def test_cpu_time_is_counted_across_processes(self) -> None:
-        self.serve(
-            script(
-                "for n in 1 2 3 4; do while :; do :; done & done; wait", 'cpu = "2s"'
-            )
-        )
+        self.serve(script("for n in 1 2 3 4; do while :; do :; done & done; wait", 'cpu = "2s"'))
         self.assertIn("the CPU time limit of 2s", error(call("script")))
         self.assert_only_spare_cells_remain()
 
@@ -125,11 +115,7 @@ class Cgroups(Check):
         GATE.unlink()
 
         def spares() -> dict[int, Path] | None:
-            found = {
-                pid: cgroup
-                for cgroup in CGROUP.glob("call-*")
-                for pid in members(cgroup)
-            }
+            found = {pid: cgroup for cgroup in CGROUP.glob("call-*") for pid in members(cgroup)}
             found = {
                 pid: cgroup
                 for pid, cgroup in found.items()
@@ -145,15 +131,11 @@ class Cgroups(Check):
             "cpu.weight": 100,
         }
         for cgroup in ready.values():
-            self.assertEqual(
-                {name: int((cgroup / name).read_text()) for name in limits}, limits
-            )
+            self.assertEqual({name: int((cgroup / name).read_text()) for name in limits}, limits)
         running = call("wait")
         eventually("the call runs", lambda: "sh" in processes_of("toolcell").values())
         (cell,) = [
-            pid
-            for pid, name in processes_of("toolcell").items()
-            if name == "sh" and pid in ready
+            pid for pid, name in processes_of("toolcell").items() if name == "sh" and pid in ready
         ]
         self.assertEqual(cgroup_of(cell), ready[cell])
         GATE.touch()

@@ -39,9 +39,7 @@ class Hardening(Check):
 
     def test_systemd_scores_the_unit_at_most_one(self) -> None:
         report = run("systemd-analyze", "security", "sandboxd.service")
-        (score,) = re.findall(
-            r"Overall exposure level for sandboxd.service: ([\d.]+)", report
-        )
+        (score,) = re.findall(r"Overall exposure level for sandboxd.service: ([\d.]+)", report)
         print(f"exposure level {score}")
         self.assertLessEqual(float(score), 1.0, report)
         self.assertEqual(
@@ -100,9 +98,7 @@ class Hardening(Check):
         else:
             self.serve(fetch_tool(f"[{port}]"))
             self.assertEqual(output(call("fetch", f"port={port}")), "hello")
-            self.assertIn(
-                "curl exited with code 7", error(call("fetch", f"port={other_port}"))
-            )
+            self.assertIn("curl exited with code 7", error(call("fetch", f"port={other_port}")))
 
     def test_a_writable_root_needs_its_drop_in(self) -> None:
         run(
@@ -148,9 +144,7 @@ class Hardening(Check):
             ("/tmp", "hides /tmp. Add `BindReadOnlyPaths=/tmp`"),
         ]:
             self.assertIn(message, self.refused_reload(f'roots.data.path = "{folder}"'))
-        self.drop_in(
-            documented("hidden-folder.conf") + "BindReadOnlyPaths=/tmp/shared\n"
-        )
+        self.drop_in(documented("hidden-folder.conf") + "BindReadOnlyPaths=/tmp/shared\n")
         self.serve('roots.home.path = "/home/shared"\nroots.tmp.path = "/tmp/shared"')
         files = ["files=/home/shared/a.json", "files=/tmp/shared/a.json"]
         self.assertEqual(output(call("jq_filter", "filter_expr=.", *files)), "7\n8")

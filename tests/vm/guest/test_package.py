@@ -58,9 +58,7 @@ class Package(Check):
         self.assertEqual(run(*query, user="member"), "7")
         self.assertEqual(show("ActiveState"), "active")
         self.assertIn("may not use this daemon", error(start(*query, user="outsider")))
-        self.assertNotEqual(
-            pwd.getpwnam("toolcell").pw_gid, grp.getgrnam("toolcell-users").gr_gid
-        )
+        self.assertNotEqual(pwd.getpwnam("toolcell").pw_gid, grp.getgrnam("toolcell-users").gr_gid)
 
     def test_an_upgrade_finishes_calls_restarts_the_daemon_and_keeps_the_policy(
         self,
@@ -87,9 +85,7 @@ class Package(Check):
         self.assertEqual(output(arrived_meanwhile), "3")
         self.assertEqual(session.add(), "3")
         self.assertNotEqual(show("MainPID"), old)
-        self.assertEqual(
-            os.readlink(f"/proc/{show('MainPID')}/exe"), "/usr/bin/sandboxd"
-        )
+        self.assertEqual(os.readlink(f"/proc/{show('MainPID')}/exe"), "/usr/bin/sandboxd")
         self.assertEqual(POLICY.read_text(), COMMON_POLICY + WAIT_TOOL)
 
     def test_the_default_policy_shows_the_line_for_the_distributions_jq(self) -> None:
@@ -104,16 +100,14 @@ class Package(Check):
 
     def test_jq_runs_from_the_shell_for_any_user(self) -> None:
         write("/home/outsider/a.json", '{"a":[1,2]}')
-        self.assertEqual(
-            run("toolcell", "jq", "-c", ".a", "a.json", user="outsider"), "[1,2]"
-        )
+        self.assertEqual(run("toolcell", "jq", "-c", ".a", "a.json", user="outsider"), "[1,2]")
 
     def test_it_ships_manuals_completions_and_notices(self) -> None:
         for program in ["toolcell", "sandboxd"]:
-            self.assertIn(
-                f".TH {program} 1", run("zcat", f"/usr/share/man/man1/{program}.1.gz")
+            self.assertIn(f".TH {program} 1", run("zcat", f"/usr/share/man/man1/{program}.1.gz"))
+            completion = (
+                f". /usr/share/bash-completion/completions/{program}; complete -p {program}"
             )
-            completion = f". /usr/share/bash-completion/completions/{program}; complete -p {program}"
             self.assertIn("complete ", run("bash", "-c", completion))
         for name in ["LICENSE", "NOTICE.md", "docs/operations.md"]:
             self.assertTrue((DOC / name).read_text())
@@ -132,9 +126,7 @@ class Package(Check):
 
         # Loading runs nothing, so any program can stand in for those that the guest lacks.
         for program in [*absent, "node"]:
-            self.addCleanup(
-                os.remove, shutil.copy("/bin/true", f"/usr/local/bin/{program}")
-            )
+            self.addCleanup(os.remove, shutil.copy("/bin/true", f"/usr/local/bin/{program}"))
         file = str(write("/srv/credentials", ""))
         settings = {
             "KUBECONFIG": file,

@@ -37,18 +37,14 @@ class Service(Check):
         self.assertEqual((show("Type"), show("SubState")), ("notify", "running"))
         report = status()
         self.assertEqual(str(report["pid"]), show("MainPID"))
-        self.assertEqual(
-            (report["limits"], report["landlock_abi"]), ("cgroup", LANDLOCK_ABI)
-        )
+        self.assertEqual((report["limits"], report["landlock_abi"]), ("cgroup", LANDLOCK_ABI))
         self.assertEqual(show("StatusText"), f"policy {report['policy_hash']}")
         self.assertIn("serving policy", self.journal("--unit=sandboxd", "PRIORITY=5"))
         health = (
             f"printf '\\0\\0\\0\\0\\0' | curl -sS --http2-prior-knowledge --unix-socket {SOCKET} --data-binary @- "
             "-H 'content-type: application/grpc' http://localhost/grpc.health.v1.Health/Check | od -An -tx1"
         )
-        self.assertEqual(
-            run("sh", "-c", health, user="outsider"), "00 00 00 00 02 08 01"
-        )
+        self.assertEqual(run("sh", "-c", health, user="outsider"), "00 00 00 00 02 08 01")
 
     def test_a_start_on_a_bad_policy_fails_with_the_line_and_recovers(self) -> None:
         write(POLICY, COMMON_POLICY + "surprise = 1\n")
@@ -67,9 +63,7 @@ class Service(Check):
         await_process("sh")
         self.serve(GREET_TOOL)
         self.assertEqual(session.text(session.ask("tools/call", name="greet")), "hello")
-        session.expect(
-            lambda message: message.get("method") == "notifications/tools/list_changed"
-        )
+        session.expect(lambda message: message.get("method") == "notifications/tools/list_changed")
         self.assertNotIn("wait", session.tools())
         GATE.touch()
         self.assertEqual(session.text(running), "through")

@@ -105,9 +105,7 @@ class WithoutTheUnit(Check):
         )
         write(policy, text + 'limits.memory = "1GiB"\n')
         as_owner("systemctl", "--user", "reload", "sandboxd")
-        self.assertNotEqual(
-            status(socket, "outsider")["policy_hash"], report["policy_hash"]
-        )
+        self.assertNotEqual(status(socket, "outsider")["policy_hash"], report["policy_hash"])
 
         # A user can write to every cgroup of their own systemd, which does not make it delegated.
         plain = [
@@ -136,8 +134,6 @@ class WithoutTheUnit(Check):
             (run("sandboxd", "doctor", POLICY, user="outsider"), "rlimits"),
             (run(*delegated, "sandboxd", "doctor", POLICY), "a cgroup"),
         ]:
-            self.assertIn(
-                f"Landlock ABI {LANDLOCK_ABI}\nLimits come from {limits}", report
-            )
+            self.assertIn(f"Landlock ABI {LANDLOCK_ABI}\nLimits come from {limits}", report)
             self.assertIn("ok      limits: memory", report)
             self.assertNotIn("FAILED", report)
