@@ -110,8 +110,9 @@ fn it_streams_past_the_limits_of_a_call() {
 
 #[test]
 fn it_answers_each_line_as_it_comes_and_ctrl_c_leaves_nothing_behind() {
-    let folder = Folder::new();
-    let mut command = folder.command("toolcell", &["jq", ".+1"]);
+    // A test run that a script put in the background ignores SIGINT, and so would its children.
+    let mut command = Command::new("env");
+    command.arg("--default-signal=INT").arg(program("toolcell")).args(["jq", ".+1"]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
