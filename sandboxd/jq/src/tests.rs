@@ -358,3 +358,21 @@ fn nesting_past_the_limit_is_an_error() {
     let error = fuzz::read("[".repeat(50_000).as_bytes(), 64).unwrap_err();
     assert!(error.contains("Exceeds depth limit"), "{error}");
 }
+
+#[test]
+fn a_comment_must_be_text_wherever_a_cut_falls() {
+    let long = "é€😀*".repeat(20_000);
+    for piece_size in [1, 7, 1 << 20] {
+        let read = |comment: &[u8]| {
+            let places =
+                [[&b"[[1]"[..], comment, b"]"], [b"[[1", comment, b"]]"], [comment, b"[[1]]", b""]];
+            places.map(|parts| crate::fuzz::read(&parts.concat(), piece_size).ok())
+        };
+        for bad in [&b"//\xff\n"[..], b"/*\xff*/", b"//\0\n", b"/*\0*/"] {
+            assert_eq!(read(bad), [None, None, None], "{bad:?} in pieces of {piece_size}");
+        }
+        for found in read(format!("/*{long}*/").as_bytes()) {
+            assert_eq!(found, Some(vec!["[[1]]".to_string()]));
+        }
+    }
+}

@@ -366,7 +366,7 @@ impl Documents {
             match *self.window.unread() {
                 [b'/', b'/', ..] => {
                     let end = self.window.seek(scan::end_of_line)?;
-                    self.pass(end.unwrap_or(self.window.unread().len()), visitor);
+                    self.pass_comment(end.unwrap_or(self.window.unread().len()), visitor)?;
                 }
                 [b'/', b'*', ..] => {
                     let start = self.window.position();
@@ -390,14 +390,28 @@ impl Documents {
         self.pass(2, visitor);
         loop {
             if let Some(index) = memmem::find(self.window.unread(), b"*/") {
-                self.pass(index + 2, visitor);
+                self.pass_comment(index + 2, visitor)?;
                 return Ok(true);
             }
-            self.pass(self.window.unread().len().saturating_sub(1), visitor);
+            // The last character may be incomplete, or the `*` of the end.
+            let tail =
+                self.window.unread().iter().rev().take(4).position(|byte| byte & 0xc0 != 0x80);
+            self.pass_comment(
+                self.window.unread().len() - tail.map_or(0, |back| back + 1),
+                visitor,
+            )?;
             if !self.window.fill()? {
                 return Ok(false);
             }
         }
+    }
+
+    /// A comment must be text wherever it stands, not only inside a piece.
+    fn pass_comment(&mut self, length: usize, visitor: &mut impl Visitor) -> Result<(), Problem> {
+        let start = self.window.position();
+        piece::checked_text(&self.window.unread()[..length], start)?;
+        self.pass(length, visitor);
+        Ok(())
     }
 
     fn pass(&mut self, length: usize, visitor: &mut impl Visitor) {

@@ -49,10 +49,7 @@ pub enum Ending {
 /// Parses what jq accepts beyond strict JSON (`NaN`, huge numbers, deep nesting), and comments and
 /// trailing commas, which it overwrites with spaces.
 pub fn lenient(text: &mut [u8], start: Position, ending: Ending) -> Result<Value, Problem> {
-    if let Some(index) = memchr::memchr(0, text) {
-        return Err(Problem::Nul(start.after(&text[..index])));
-    }
-    let checked = utf8(text, start)?;
+    let checked = checked_text(text, start)?;
     if let Ok(value) = parse_as_jq(text, start) {
         return Ok(value);
     }
@@ -60,6 +57,14 @@ pub fn lenient(text: &mut [u8], start: Position, ending: Ending) -> Result<Value
         text[extra].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
     }
     parse_as_jq(text, start)
+}
+
+/// UTF-8 with no NUL.
+pub fn checked_text(text: &[u8], start: Position) -> Result<&str, Problem> {
+    match memchr::memchr(0, text) {
+        Some(index) => Err(Problem::Nul(start.after(&text[..index]))),
+        None => utf8(text, start),
+    }
 }
 
 pub fn utf8(text: &[u8], start: Position) -> Result<&str, Problem> {
