@@ -376,3 +376,13 @@ fn a_comment_must_be_text_wherever_a_cut_falls() {
         }
     }
 }
+
+#[test]
+fn a_byte_order_mark_may_stand_only_between_documents() {
+    for piece_size in [1, 1 << 20] {
+        let read = |text: &str| crate::fuzz::read(text.as_bytes(), piece_size).ok();
+        assert_eq!(read("[[1]]\u{feff}[2]"), Some(vec!["[[1]]".to_string(), "[2]".to_string()]));
+        assert_eq!(read("[[1]\u{feff}]"), None);
+        assert_eq!(read("[\"text\"\u{feff},2]"), None);
+    }
+}

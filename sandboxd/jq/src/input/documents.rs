@@ -374,7 +374,7 @@ impl Documents {
                         return Err(Problem::at("Unfinished comment", start));
                     }
                 }
-                [0xef, 0xbb, 0xbf, ..] => self.pass(3, visitor),
+                [0xef, 0xbb, 0xbf, ..] if self.open.is_empty() => self.pass(3, visitor),
                 [] | [b'/'] | [0xef] | [0xef, 0xbb] => {
                     if !self.window.fill()? {
                         return Ok(self.window.unread().first().copied());
