@@ -36,4 +36,4 @@ pub use policy::Policy;
 pub use prompt::{Prompt, PromptArgument};
 pub use refusal::Refusal;
 pub use root::Root;
-pub use tool::{Annotations, ResultForm, Tool};
+pub use tool::{Annotations, ResultForm, StderrMessages, Tool};

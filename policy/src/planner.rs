@@ -56,8 +56,8 @@ impl Call<'_> {
             let mut resolved = Vec::new();
             if let Some(kind) = param.path_kind().filter(|_| !values.is_empty()) {
                 let roots = &root::usable(&param.roots, self.caller)?;
-                let parameter = &param.name;
-                resolved = paths.resolve(PathRequest { parameter, kind, values, roots })?;
+                let (parameter, utf8) = (&param.name, param.utf8);
+                resolved = paths.resolve(PathRequest { parameter, kind, utf8, values, roots })?;
                 *values = resolved.iter().map(|file| file.path.clone()).collect();
                 if let Some(separator) = param.join.as_deref()
                     && let Some(file) = resolved.iter().find(|file| file.path.contains(separator))

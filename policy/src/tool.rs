@@ -18,6 +18,8 @@ pub struct Tool {
     pub result: ResultForm,
     /// Send output lines as progress.
     pub stream: bool,
+    /// If present, callers get these in place of stderr.
+    pub stderr_messages: Option<StderrMessages>,
     pub limits: Limits,
     /// How many calls of this tool may run at once; at least 1.
     pub concurrency: Option<u32>,
@@ -28,6 +30,9 @@ pub struct Tool {
     pub(crate) one_of: Vec<usize>,
     pub(crate) steps: Vec<StepRule>,
 }
+
+/// Each is a phrase to look for in stderr, and what to tell the caller if it is there.
+pub type StderrMessages = Arc<[(String, String)]>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotations {

@@ -1,6 +1,7 @@
 //! The `git` bundle, on repositories that someone else made.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 use toolcell_harness::{Folder, Mcp, Ran, assert_contains};
@@ -125,6 +126,73 @@ fn a_repositorys_config_brings_no_untracked_file_to_light() {
     let said = call_all(&mut mcp);
     assert_contains(&said, "?? new.txt");
     assert!(!["SECRET", ".env", ".token"].iter().any(|it| said.contains(it)), "{said}");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn no_symlink_among_gits_own_files_brings_an_untracked_file_to_light() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    let secret = folder.write("repos/r/.env", "SECRET=1 SECRET/2\n");
+    for file in [
+        "info/grafts",
+        "info/attributes",
+        "objects/info/alternates",
+        "packed-refs",
+        "shallow",
+        "commondir",
+    ] {
+        let link = format!("{repo}/.git/{file}");
+        symlink(&secret, &link).unwrap();
+        let outside = Ran::of(bare("git", &["log", "--patch"]).current_dir(&repo));
+        assert_contains(&outside.stderr, "SECRET");
+        for tool in ["git_log", "git_show", "git_diff", "git_status", "git_blame"] {
+            let path = (tool == "git_blame").then_some(r#", "path": "notes.txt""#);
+            let arguments = format!(r#"{{"repo": "r"{}}}"#, path.unwrap_or_default());
+            let reply = mcp.call(tool, arguments).0.to_string();
+            assert!(!reply.contains("SECRET"), "{file}, {tool}: {reply}");
+        }
+        fs::remove_file(link).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_failure_names_its_cause_and_parameter() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    folder.write("repos/plain/a.txt", "");
+    git(&repo, &["init", "--quiet", "../empty"]);
+    git(&repo, &["clone", "--quiet", "--bare", ".", "../bare.git"]);
+    for (tool, arguments, expected) in [
+        ("git_log", json!({"repo": "plain"}), "`repo` is not the top folder"),
+        ("git_diff", json!({"repo": "plain"}), "`repo` is not the top folder"),
+        ("git_diff", json!({"repo": "bare.git", "revision": "HEAD"}), "with a working tree"),
+        ("git_status", json!({"repo": "bare.git"}), "with a working tree"),
+        ("git_log", json!({"repo": "empty"}), "no commits yet"),
+        ("git_log", json!({"repo": "r", "message": "["}), "`message` is not a valid"),
+        ("git_log", json!({"repo": "r", "author": "["}), "`author` is not a valid"),
+        ("git_log", json!({"repo": "r", "paths": "../x"}), "outside the repository"),
+        ("git_log", json!({"repo": "r", "paths": ":(nope)x"}), "`paths` holds"),
+        ("git_show", json!({"repo": "r", "revision": "HEAD:nope"}), "`revision` names nothing"),
+        ("git_show", json!({"repo": "r", "revision": "f".repeat(40)}), "names an object"),
+        ("git_diff", json!({"repo": "r", "revision": "@{u}"}), "names an upstream"),
+        ("git_blame", json!({"repo": "r", "path": "nope"}), "`path` is not a file"),
+        ("git_blame", json!({"repo": "r", "path": "notes.txt", "lines": "8,9"}), "past the end"),
+        ("git_blame", json!({"repo": "r", "path": "notes.txt", "lines": "0,1"}), "counts from 1"),
+    ] {
+        assert_contains(&mcp.call(tool, arguments).error(), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_pattern_matches_characters_and_not_bytes() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    git(&repo, &["commit", "--quiet", "--all", "--message", "Café"]);
+    let reply = mcp.call("git_log", json!({"repo": "r", "message": "^Caf.$"}));
+    assert_contains(reply.output(), "Café");
 }
 
 #[test]

@@ -23,6 +23,24 @@ fn a_value_stays_one_argument_and_is_never_expanded() {
 }
 
 #[test]
+fn with_stderr_messages_the_caller_gets_none_of_the_tools_own_stderr() {
+    let folder = Folder::new();
+    let keys = "command = ['sh', '-c', 'echo \"OWN $1\" >&2; exit $2', 'sh', '{{x}}', '{{code}}']\n\
+                params = { x.type = 'string', code.type = 'integer' }\n\
+                stderr_messages = { low = 'Refill it.', empty = 'Refill it.', jam = 'Open it.' }";
+    let mut mcp = serve_tool(&folder, keys);
+    let mut said = |x: &str, code: u8| {
+        let reply = mcp.call("t", json!({"x": x, "code": code}));
+        assert_eq!(reply.is_error(), code != 0);
+        assert!(!reply.0.to_string().contains("OWN"), "{}", reply.0);
+        reply.0.to_string()
+    };
+    assert_contains(&said("jam, low and empty", 1), r"\nRefill it.\nOpen it.");
+    assert_contains(&said("jam", 0), "Open it.");
+    assert_contains(&said(&"OWN".repeat(20_000), 1), "which the policy withholds");
+}
+
+#[test]
 fn without_stdin_a_program_reads_end_of_file() {
     let folder = Folder::new();
     let mut mcp =

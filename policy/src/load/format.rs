@@ -143,6 +143,8 @@ macro_rules! step_keys {
             stream: bool,
             /// "text" (the default), "json", "full" or a MIME type.
             result: String,
+            /// Withholds stderr. For each of these phrases that it holds, the caller gets the message.
+            stderr_messages: Named<String>,
             /// Steps joined by pipes.
             pipeline: Vec<At<StepText>>,
             $($(#[$doc])* $key: $type,)*
@@ -280,6 +282,8 @@ table! {
         access: DirAccess,
         /// Accepts that reading or writing a `dir` reaches the hidden files in it.
         hidden: bool,
+        /// The program reads only UTF-8, so a call fails if one of its files is UTF-16.
+        utf8: bool,
     }
 }
 

@@ -169,6 +169,10 @@ impl Loader<'_> {
             annotations: annotations(&params, &steps, text.annotations.as_deref()),
             result: text.result.as_ref().and_then(|it| self.result(it)).unwrap_or(ResultForm::Text),
             stream: is_on(&text.stream),
+            stderr_messages: text.stderr_messages.map(|table| {
+                let pairs = table.into_inner().0.into_iter();
+                pairs.map(|(phrase, message)| (phrase.into_inner(), message.into_inner())).collect()
+            }),
             limits: limits.finish(self.host.cores()),
             concurrency: limits.concurrency,
             rate: limits.rate,

@@ -9,7 +9,7 @@ use sandboxd_launcher::builtin::{self, Builtin, InputFile, MemoryLimit};
 use sandboxd_launcher::message::{self, Job, Task};
 use toolcell_policy::{
     Access, Action, Arguments, Caller, Grants, Hints, Input, Limits, PathGrant, Policy, ResultForm,
-    Step, Tool,
+    StderrMessages, Step, Tool,
 };
 
 use super::confinement::Confinement;
@@ -37,6 +37,9 @@ pub struct Launch {
     pub order: Order,
     pub limits: Limits,
     pub any_exit_is_ok: bool,
+    /// Turns a success into a failure with this cause.
+    pub flaw: Option<String>,
+    pub stderr_messages: Option<StderrMessages>,
     pub new_files: Vec<NewFile>,
     pub temporary: Vec<PrivateFolder>,
 }
@@ -87,6 +90,10 @@ pub fn prepare(
             let plan = policy.plan(caller, &tool, arguments, &mut resolver)?;
             builder.launch.limits = *plan.limits();
             builder.launch.any_exit_is_ok = plan.any_exit_is_ok();
+            builder.launch.flaw = resolver.flaw();
+            // `sandboxd trace` shows the operator what the tool really said.
+            builder.launch.stderr_messages =
+                tool.stderr_messages.clone().filter(|_| *caller != Caller::operator());
             builder.launch.new_files = resolver.new_files;
             builder.pipes = resolver.pipes;
             plan.into_steps().into_iter().try_for_each(|step| builder.add_step(step))?;
@@ -145,6 +152,8 @@ impl<'a> Builder<'a> {
             order: Order { profiles: Vec::new(), caps: None },
             limits: *policy.limits(),
             any_exit_is_ok: false,
+            flaw: None,
+            stderr_messages: None,
             new_files: Vec::new(),
             temporary: Vec::new(),
         };

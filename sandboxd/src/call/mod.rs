@@ -4,6 +4,7 @@ pub mod confinement;
 mod exchange;
 pub mod launch;
 mod relay;
+mod stderr;
 mod supervise;
 pub mod verdict;
 

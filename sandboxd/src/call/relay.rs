@@ -1,6 +1,5 @@
 //! The bytes that pass through the daemon: a chunk at a time, never more.
 
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -20,8 +19,6 @@ use crate::cells::Cell;
 use crate::cells::pipes::receiver;
 use crate::{During, Fault};
 
-/// Of a long stderr, the caller gets this much of the start and of the end.
-const STDERR_KEPT_BYTES: usize = 16 << 10;
 /// After its reader has ended, a step gets this long and this much output to end by itself.
 const LAST_WORDS: (Duration, u64) = (Duration::from_millis(100), 256 << 10);
 
@@ -71,7 +68,7 @@ pub async fn outlasts_reader(pipe: OwnedFd, reader: &Cell) -> bool {
     !matches!(rest, Ok(Ok(length)) if length < most)
 }
 
-async fn next_chunk(pipe: &pipe::Receiver) -> Result<Option<Bytes>, Fault> {
+pub async fn next_chunk(pipe: &pipe::Receiver) -> Result<Option<Bytes>, Fault> {
     // Most chunks are small, and one that waits for a slow reader should hold no more than itself.
     let read = || {
         let mut buffer = [0; MAX_CHUNK_BYTES];
@@ -106,51 +103,4 @@ pub async fn pass_stdout(
         }
     }
     Ok(())
-}
-
-#[derive(Default)]
-pub struct Stderr {
-    bounded: bool,
-    total: usize,
-    sent: usize,
-    /// The latest bytes.
-    end: VecDeque<u8>,
-}
-
-impl Stderr {
-    pub fn new(bounded: bool) -> Self {
-        Self { bounded, ..Self::default() }
-    }
-
-    pub async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
-        while let Some(chunk) = next_chunk(&pipe).await? {
-            self.total += chunk.len();
-            self.end.extend(&chunk);
-            self.end.drain(..self.end.len().saturating_sub(STDERR_KEPT_BYTES));
-            let live = if self.bounded {
-                chunk.len().min(STDERR_KEPT_BYTES - self.sent)
-            } else {
-                chunk.len()
-            };
-            if live > 0 {
-                output.send(Event::Stderr(chunk.slice(..live))).await;
-                self.sent += live;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn last_words(&mut self) -> &[u8] {
-        self.end.make_contiguous()
-    }
-
-    pub fn finish(&self, output: &Output) {
-        let kept = (self.total - self.sent).min(self.end.len());
-        let mut text = match self.total - self.sent - kept {
-            0 => Vec::new(),
-            omitted => format!("\n[{omitted} bytes of stderr left out]\n").into_bytes(),
-        };
-        text.extend(self.end.range(self.end.len() - kept..));
-        output.send_with_end(text);
-    }
 }

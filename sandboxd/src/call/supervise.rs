@@ -15,7 +15,8 @@ use toolcell_policy::Limits;
 
 use super::exchange::Exchange;
 use super::launch::{Launch, Parcel, Stage, Stdin};
-use super::relay::{Stderr, feed, outlasts_reader, pass_stdout};
+use super::relay::{feed, outlasts_reader, pass_stdout};
+use super::stderr::Stderr;
 use super::verdict::{self, Limit, Verdict};
 use crate::cells::{Cell, Cells, Crew, usage};
 use crate::{During, Fault};
@@ -52,7 +53,7 @@ pub async fn run(
         Err(verdict) => return Run { verdict, ..run },
     };
     let Exchange { input, output } = exchange;
-    let mut stderr = Stderr::new(limits.output.is_some());
+    let mut stderr = Stderr::new(limits.output.is_some(), launch.stderr_messages.clone());
     let with_children = launch
         .order
         .profiles
@@ -93,7 +94,7 @@ pub async fn run(
     let own_peaks = endings.iter().map(|ending| ending.peak_memory).sum();
     run.peak_memory =
         crew.cgroup.as_ref().and_then(|cgroup| cgroup.peak_memory()).unwrap_or(own_peaks);
-    stderr.finish(output);
+    output.send_with_end(stderr.rest());
 
     let setup_fault = crew.cells.iter().zip(&endings).find_map(|(cell, ending)| {
         (exit_code(*ending) == Some(SETUP_FAILED.into())).then(|| cell.setup_fault())?
@@ -119,6 +120,9 @@ fn judge(steps: &[(&Stage, Ending)], launch: &Launch, stderr_end: &[u8]) -> Verd
         steps.iter().find(|(stage, ending)| fails_call(stage, *ending, launch))
     {
         return verdict::of_failed_step(&stage.name, *ending, &launch.limits, stderr_end);
+    }
+    if let Some(cause) = launch.flaw.clone() {
+        return Verdict::Failed { exit_code: None, cause };
     }
     let telling = steps.iter().find(|(stage, ending)| !exited_ok(stage, *ending)).or(steps.last());
     Verdict::Success {

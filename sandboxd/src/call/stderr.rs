@@ -1,0 +1,77 @@
+//! What a caller gets of a tool's stderr: its start and its end, or the policy's words in its place.
+
+use std::collections::VecDeque;
+
+use tokio::net::unix::pipe;
+use toolcell_policy::StderrMessages;
+use toolcell_proto::call_event::Event;
+
+use super::exchange::Output;
+use super::relay::next_chunk;
+use super::verdict::Verdict;
+
+/// Of a long stderr, the caller gets this much of the start and of the end.
+const KEPT_BYTES: usize = 16 << 10;
+const WITHHELD: &str = "The tool wrote to stderr, which the policy withholds (`stderr_messages`). \
+                        The operator can see it with `sandboxd trace`";
+
+pub struct Stderr {
+    messages: Option<StderrMessages>,
+    /// How much is passed on as it comes.
+    most_live: usize,
+    total: usize,
+    /// The latest bytes.
+    end: VecDeque<u8>,
+}
+
+impl Stderr {
+    pub fn new(bounded: bool, messages: Option<StderrMessages>) -> Self {
+        let most_live = match (&messages, bounded) {
+            (Some(_), _) => 0,
+            (None, true) => KEPT_BYTES,
+            (None, false) => usize::MAX,
+        };
+        Self { messages, most_live, total: 0, end: VecDeque::new() }
+    }
+
+    pub async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
+        while let Some(chunk) = next_chunk(&pipe).await? {
+            let live = chunk.len().min(self.most_live.saturating_sub(self.total));
+            if live > 0 {
+                output.send(Event::Stderr(chunk.slice(..live))).await;
+            }
+            self.total += chunk.len();
+            self.end.extend(&chunk);
+            self.end.drain(..self.end.len().saturating_sub(KEPT_BYTES));
+        }
+        Ok(())
+    }
+
+    pub fn last_words(&mut self) -> &[u8] {
+        self.end.make_contiguous()
+    }
+
+    /// What is left to tell the caller once the tool has ended.
+    pub fn rest(&mut self) -> Vec<u8> {
+        let (unsent, end) = (self.total.saturating_sub(self.most_live), self.end.make_contiguous());
+        if let Some(messages) = self.messages.as_ref().filter(|_| unsent > 0) {
+            return in_other_words(&String::from_utf8_lossy(end), messages).into();
+        }
+        match unsent.checked_sub(end.len()) {
+            Some(omitted @ 1..) => {
+                [format!("\n[{omitted} bytes of stderr left out]\n").as_bytes(), end].concat()
+            }
+            _ => end[end.len() - unsent..].into(),
+        }
+    }
+}
+
+fn in_other_words(stderr: &str, messages: &StderrMessages) -> String {
+    let mut said = Vec::new();
+    for (phrase, message) in messages.iter() {
+        if stderr.contains(phrase) && !said.contains(&message.as_str()) {
+            said.push(message);
+        }
+    }
+    if said.is_empty() { format!("{WITHHELD}\n") } else { said.join("\n") + "\n" }
+}
