@@ -93,7 +93,7 @@ fn every_saved_form_reads_as_the_clean_one(engine: Engine) {
     let mut server = Server::start(engine);
     let clean = "{\n  \"name\": \"Zoë 🦀 // kept,]\",\n  \"list\": [1, 2]\n}\n";
     let commented = "// head\n{ /* \"a\": [ */\n  \"name\": \"Zoë 🦀 // kept,]\", // tail\n  \"list\": [1, 2,],\n}\n/* foot */";
-    let forms: [(&str, Vec<u8>); 11] = [
+    let forms: [(&str, Vec<u8>); 12] = [
         ("bom.json", format!("\u{feff}{clean}").into()),
         ("le.json", utf16(clean, u16::to_le_bytes)),
         ("be.json", utf16(clean, u16::to_be_bytes)),
@@ -103,6 +103,7 @@ fn every_saved_form_reads_as_the_clean_one(engine: Engine) {
         ("joined.gz", [gzip(&clean[..9]), gzip(&clean[9..])].concat()),
         ("packed-le.gz", gzip(utf16(commented, u16::to_le_bytes))),
         ("packed.json.zst", zstd(clean)),
+        ("skipped-frame.zst", [&b"P*M\x18\x04\0\0\0size"[..], &zstd(clean)].concat()),
         ("UPPER.JSON", clean.into()),
         ("tsconfig.json", commented.into()),
     ];

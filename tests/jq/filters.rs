@@ -209,10 +209,21 @@ fn the_time_zone_of_the_step_is_used(engine: Engine) {
             "[tools.{name}]\ndescription = \"The hour.\"\nenv = {{ TZ = \"{zone}\" }}\njq = {{ filter = '0 | strflocaltime(\"%H\")' }}\n"
         )
     };
-    let tools =
-        [tool("by_rule", "JST-9"), tool("by_name", "Asia/Tokyo"), tool("typo", "Asia/Tokio")];
+    let tools = [
+        tool("by_rule", "JST-9"),
+        tool("by_dates", "CET-1CEST,M3.5.0,M10.5.0/3"),
+        tool("by_name", "Asia/Tokyo"),
+        tool("typo", "Asia/Tokio"),
+        tool("no_such_offset", "Etc/GMT-99"),
+        tool("region", "Asia"),
+    ];
     let mut server = Server::with_policy(engine, &tools.concat());
-    assert_contains(&server.mcp.call("typo", json!({})).error(), "time zone Asia/Tokio");
+    for (name, zone) in
+        [("typo", "Asia/Tokio"), ("no_such_offset", "Etc/GMT-99"), ("region", "Asia")]
+    {
+        assert_contains(&server.mcp.call(name, json!({})).error(), &format!("time zone {zone}:"));
+    }
+    assert_eq!(server.mcp.call("by_dates", json!({})).output(), "\"01\"\n");
     assert_eq!(server.mcp.call("by_rule", json!({})).output(), "\"09\"\n");
     let by_name = server.mcp.call("by_name", json!({}));
     if std::path::Path::new("/usr/share/zoneinfo/Asia/Tokyo").exists() {

@@ -145,6 +145,20 @@ fn secrets_have_no_example_values() {
 }
 
 #[test]
+fn a_named_value_stays_hidden_among_objects_that_count_as_a_map() {
+    let others = |count| (0..count).map(|index| json!({format!("field_{index}"): ""}));
+    let pair = json!({"value": "hidden", "name": "Authorization"});
+    // The pair comes before the keys turn out to be data, or long after.
+    for input in [
+        Value::from_iter([pair.clone()].into_iter().chain(others(30))),
+        Value::from_iter(others(5000).chain([pair])),
+    ] {
+        let text = shape(&input);
+        assert!(text.contains(" of map[") && !text.contains("hidden"), "{text}");
+    }
+}
+
+#[test]
 fn without_values_only_the_structure_is_shown() {
     let input =
         json!({"name": "Ada", "born": 1815, "by_day": {"2024-01-01": true, "2024-01-02": true}});
@@ -164,6 +178,7 @@ fn memory_does_not_grow_with_distinct_keys_or_values() {
     let reply = server.mcp.call("jq_shape", json!({"files": "map.json"}));
     assert_contains(reply.output(), ". map[120000 keys like");
     assert_contains(reply.output(), "100+ distinct longest 150");
+    assert_contains(reply.output(), "too many keys to check them all for repeats");
     server.write("blob.json", format!(r#"{{"blob":"{}"}}"#, "é".repeat(10_000_000)));
     assert_contains(
         server.mcp.call("jq_shape", json!({"files": "blob.json"})).output(),
@@ -176,6 +191,29 @@ fn a_repeated_key_counts_once_with_its_last_value() {
     let arguments = json!({"json_input": r#"{"a":1,"a":"x"} {"b":1}"#});
     let reply = Server::start(Engine::Embedded).mcp.call("jq_shape", arguments);
     assert_contains(reply.output(), r#"{a?1/2:str ="x", b?1/2:int =1}"#);
+}
+
+fn large_object_with_repeats() -> String {
+    let long = "x".repeat(100_000);
+    format!(r#"{{"a":1,"b":["{long}"],"c":"{long}","b":{{"d":true}},"a":"last"}}"#)
+}
+
+#[test]
+fn a_repeated_key_counts_once_in_a_large_object() {
+    let mut server = Server::start(Engine::Embedded);
+    server.write("a.json.gz", gzip(large_object_with_repeats().repeat(2)));
+    let mut at = |path| {
+        let arguments = json!({"files": "a.json.gz", "at": path, "values": false});
+        server.mcp.call("jq_shape", arguments).output().to_string()
+    };
+    assert_eq!(
+        at("."),
+        "2 documents\n\
+         . {a:str 1 distinct longest 4, b:obj, c:str 1 distinct longest 100000}\n\
+         .b {d:bool}\n"
+    );
+    assert_eq!(at(".b"), "2 documents, 2 values at .b\n.b {d:bool}\n");
+    assert_contains(&at(".[]"), "2 documents, 6 values at .[]\n");
 }
 
 #[test]

@@ -22,6 +22,14 @@ impl Failure {
         Self { code: BAD_INPUT, text: format!("jq: error: {cause}\n") }
     }
 
+    pub fn in_filter(cause: impl Display) -> Self {
+        Self { code: BAD_FILTER, ..Self::new(cause) }
+    }
+
+    pub fn reading(name: &str, error: io::Error) -> Self {
+        Self::new(format_args!("cannot read {name}: {error}"))
+    }
+
     pub fn hint(mut self, advice: impl Display) -> Self {
         self.text += &format!("hint: {advice}\n");
         self

@@ -27,14 +27,16 @@ pub fn read(bytes: &[u8], piece_size: usize) -> Result<Vec<String>, String> {
     }
 }
 
-/// Whether a cut can change the shape: between the uses of a repeated key, whose colon is then
-/// missing from what is read, or inside the name that starts a secret pair.
-fn must_stay_whole(bytes: &[u8]) -> bool {
+/// Whether a cut can change the shape. Inside the name that starts a secret pair, it hides the name.
+/// Between the uses of a repeated key, it changes the order in which `[]` meets the values.
+fn must_stay_whole(bytes: &[u8], at: Option<&str>) -> bool {
     let Ok(documents) = read(bytes, PIECE_SIZE) else { return false };
     let (given, text) = (String::from_utf8_lossy(bytes), documents.concat());
     let colons = given.matches(':').count() + given.to_lowercase().matches(r"\u003a").count();
+    let may_repeat_a_key = colons > text.matches(':').count();
     let mut names = text.split("[\"").skip(1).filter_map(|rest| rest.split("\",").next());
-    colons > text.matches(':').count() || names.any(crate::shape::is_secret_key)
+    may_repeat_a_key && at.is_some_and(|at| at.contains('['))
+        || names.any(crate::shape::is_secret_key)
 }
 
 /// The shape, or the error. Input whose shape a cut could change is not cut below the usual size.
@@ -46,6 +48,6 @@ pub fn shape(
 ) -> Result<String, String> {
     let call =
         Shape { input: input(bytes), at: at.map(Into::into), values, hints: Hints::default() };
-    let least = if must_stay_whole(bytes) { PIECE_SIZE } else { 1 };
+    let least = if must_stay_whole(bytes, at) { PIECE_SIZE } else { 1 };
     crate::shape::describe(call, piece_size.max(least)).map_err(|failure| failure.text)
 }

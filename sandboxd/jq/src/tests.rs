@@ -220,6 +220,18 @@ proptest! {
     }
 
     #[test]
+    fn a_repeated_key_has_only_its_last_value_at_any_piece_size(
+        documents in documents(),
+        size in 1..80_usize,
+        at in select(&[".", ".a", ".a.a", ".c"][..]),
+    ) {
+        let text = written(&documents, false).replace(r#""b":"#, r#""a":"#).replace(r#""},":"#, r#""a":"#);
+        let clean = as_jq_reads(text.as_bytes()).unwrap().join("\n");
+        let shape = |text: &str, size| fuzz::shape(text.as_bytes(), Some(at), true, size);
+        prop_assert_eq!(shape(&text, size), shape(&clean, PIECE_SIZE));
+    }
+
+    #[test]
     fn a_shape_without_values_holds_none(documents in documents()) {
         let text = written(&documents, false).replace('é', "canary");
         let shape = fuzz::shape(text.as_bytes(), None, false, PIECE_SIZE).unwrap();
@@ -385,4 +397,26 @@ fn a_byte_order_mark_may_stand_only_between_documents() {
         assert_eq!(read("[[1]\u{feff}]"), None);
         assert_eq!(read("[\"text\"\u{feff},2]"), None);
     }
+}
+
+#[test]
+fn any_value_that_jq_reads_may_stand_before_a_comment_or_a_trailing_comma() {
+    for value in [r#""\udc00""#, r#""\udc00\"/*""#, "-inf", "+nan", "1.e5", "-.5", "00", "NaN1"] {
+        let expected = as_jq_reads(format!("[{value},[{value}]]").as_bytes());
+        for size in [1, PIECE_SIZE] {
+            let text = format!("[{value}/*,*/,[{value},],// end\n]");
+            assert_eq!(fuzz::read(text.as_bytes(), size).ok(), expected, "{value}");
+        }
+    }
+    let in_a_key = fuzz::read(b"{\"\\ude00\": 1 // end\n}", PIECE_SIZE);
+    assert_eq!(in_a_key, Ok(vec!["{\"\u{fffd}\":1}".into()]));
+}
+
+#[test]
+fn a_long_string_is_one_value_whether_or_not_it_is_cut() {
+    let long = format!("\"{}\"", "é".repeat(PIECE_SIZE));
+    // A line that has been read to its end is parsed whole.
+    let text = format!("{long}\n").repeat(6) + &long;
+    let shape = fuzz::shape(text.as_bytes(), None, true, PIECE_SIZE).unwrap();
+    assert!(shape.contains("… 1 distinct longest 16384"), "{shape}");
 }

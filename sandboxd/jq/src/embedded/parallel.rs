@@ -72,9 +72,9 @@ pub struct Parallel {
 
 impl Parallel {
     pub fn plan(query: &Query, workers: usize) -> Option<Self> {
-        let is_independent =
-            !(query.slurp || query.raw_input || query.style.collect || !is_pure(&query.filter));
-        (workers > 1 && is_independent).then_some(Self { workers, resume_at: 0 })
+        let is_by_line = !(query.slurp || query.raw_input || query.style.collect);
+        (workers > 1 && is_by_line && is_pure(&query.filter))
+            .then_some(Self { workers, resume_at: 0 })
     }
 
     /// Answers as many of the next lines as it can, once a source has shown itself to be long.
@@ -133,7 +133,7 @@ fn work(query: &Query, share: &[u8]) -> Option<Answered> {
     let (mut input, mut printed) = (0, 0);
     for end in memchr::memchr_iter(b'\n', share).chain([share.len()]) {
         let text = &share[input..];
-        if !text[..end - input].iter().all(|byte| b" \t\r\n".contains(byte)) {
+        if !text[..end - input].iter().all(input::is_space) {
             let builder = Builder::new(&query.need, &mut memo);
             let mut visitor =
                 AnswerOrBuild { shortcut: shortcut.as_mut(), printer: &printer, builder };

@@ -12,7 +12,7 @@ use sandboxd_launcher::builtin::{Hints, Input, Jq};
 pub use analysis::constant_key;
 pub use need::Need;
 
-use crate::failure::{BAD_FILTER, Failure};
+use crate::failure::Failure;
 use crate::input::Source;
 use crate::printer::Style;
 use analysis::Needs;
@@ -48,10 +48,7 @@ impl Query {
 
     fn settle_by(call: Jq, needs_of: fn(&str) -> Needs) -> Result<(Self, Vec<Source>), Failure> {
         if call.filter.contains('\0') {
-            return Err(Failure {
-                code: BAD_FILTER,
-                ..Failure::new("the filter holds a NUL character")
-            });
+            return Err(Failure::in_filter("the filter holds a NUL character"));
         }
         let Needs { dot, sieve, inputs } = needs_of(&call.filter);
         let null_input = match call.null_input {

@@ -100,8 +100,7 @@ impl Documents {
             return Ok(true);
         }
         if !matches!(first, b'[' | b'{' | b'"') {
-            let ends_word = |byte: &u8| b" \t\r\n\"[]{},:/".contains(byte);
-            let end = self.window.seek(|text| text.iter().position(ends_word))?;
+            let end = self.window.seek(scan::end_of_word)?;
             self.whole(end.unwrap_or(self.window.unread().len()).max(1), visitor)?;
             return Ok(true);
         }
@@ -361,7 +360,7 @@ impl Documents {
     fn skip_gap(&mut self, visitor: &mut impl Visitor) -> Result<Option<u8>, Problem> {
         loop {
             let unread = self.window.unread();
-            let spaces = unread.iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
+            let spaces = unread.iter().take_while(|byte| scan::is_space(byte)).count();
             self.pass(spaces, visitor);
             match *self.window.unread() {
                 [b'/', b'/', ..] => {

@@ -11,6 +11,7 @@ mod window;
 
 pub use documents::{Container, PIECE_SIZE, Visitor};
 pub use piece::{Piece, strict};
+pub use scan::is_space;
 pub use source::{Content, Source, WholeFile};
 
 use documents::Documents;

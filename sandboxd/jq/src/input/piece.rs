@@ -1,11 +1,15 @@
 //! Parses one piece of text: with simdjson if it is strict JSON, and otherwise with jq's parser.
 
+use std::iter;
+use std::ops::Range;
+
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{Scanner, ScannerOptions};
 use qj::io::simd::{Parsed, SimdParser};
 use qj::jq::value::{ParseFlags, Parser, Value};
 
 use super::problem::Problem;
+use super::scan;
 use super::window::Position;
 
 /// simdjson reserves 14 times its text. Only a huge key, number or comment makes a larger piece.
@@ -92,13 +96,10 @@ fn parse_as_jq(text: &[u8], start: Position) -> Result<Value, Problem> {
     found.ok_or_else(|| Problem::at("Expected a value", start))
 }
 
-/// Stops at the first token that is neither JSON nor a comment, and leaves it for jq to describe.
-fn comments_and_trailing_commas(text: &str, ending: Ending) -> Vec<std::ops::Range<usize>> {
-    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+fn comments_and_trailing_commas(text: &str, ending: Ending) -> Vec<Range<usize>> {
     let mut extras = Vec::new();
     let (mut after_value, mut comma) = (false, None);
-    while let Ok(Some(token)) = scanner.scan() {
-        let range = scanner.token_start()..scanner.token_end();
+    for (token, range) in tokens(text) {
         match token {
             Token::CommentLine(_) | Token::CommentBlock(_) => extras.push(range),
             Token::CloseBrace | Token::CloseBracket => {
@@ -114,4 +115,27 @@ fn comments_and_trailing_commas(text: &str, ending: Ending) -> Vec<std::ops::Ran
         }
     }
     extras
+}
+
+/// The scanner refuses some values that jq takes, such as `-inf` and `"\udc00"`. Each of those is
+/// given as a `null`, and is left for jq to judge.
+fn tokens(text: &str) -> impl Iterator<Item = (Token<'_>, Range<usize>)> {
+    let scanner_at = |start| (start, Scanner::new(&text[start..], &ScannerOptions::default()));
+    let (mut base, mut scanner) = scanner_at(0);
+    iter::from_fn(move || {
+        let scanned = scanner.scan();
+        let start = base + scanner.token_start();
+        if let Ok(token) = scanned {
+            return Some((token?, start..base + scanner.token_end()));
+        }
+        let length = match &text.as_bytes()[start..] {
+            [b'"', rest @ ..] => match scan::string_part(rest) {
+                (length, true) => length + 2,
+                (_, false) => return None,
+            },
+            word => scan::end_of_word(word).filter(|length| *length > 0)?,
+        };
+        (base, scanner) = scanner_at(start + length);
+        Some((Token::Null, start..base))
+    })
 }

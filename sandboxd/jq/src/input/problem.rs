@@ -39,7 +39,7 @@ impl Problem {
 
     pub fn describe(self, name: &str, around: &Surroundings) -> Failure {
         match self {
-            Self::Unreadable(error) => Failure::new(format_args!("cannot read {name}: {error}")),
+            Self::Unreadable(error) => Failure::reading(name, error),
             Self::Empty => Failure::new(format_args!("{name} is empty: it holds no JSON")),
             Self::NotUtf8(Position { line, column }) => Failure::new(format_args!(
                 "{name} is not UTF-8 at line {line}, column {}",

@@ -117,6 +117,15 @@ impl Scan {
     }
 }
 
+pub fn is_space(byte: &u8) -> bool {
+    b" \t\r\n".contains(byte)
+}
+
+/// Where a number, `true` or other bare word ends.
+pub fn end_of_word(text: &[u8]) -> Option<usize> {
+    text.iter().position(|byte| is_space(byte) || b"\"[]{},:/".contains(byte))
+}
+
 /// Where a `//` comment ends, as the library that removes comments has it.
 pub fn end_of_line(text: &[u8]) -> Option<usize> {
     memchr2(b'\n', b'\r', text)

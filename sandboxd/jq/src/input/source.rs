@@ -85,7 +85,8 @@ impl Content {
                 packing = Some("gzip");
                 bytes = Box::new(BufReader::new(MultiGzDecoder::new(bytes)));
             }
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            // A frame of data, or one to be skipped, which `pzstd` writes first.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 packing = Some("zstd");
                 bytes = Box::new(BufReader::new(zstd::Decoder::with_buffer(bytes)?));
             }

@@ -1,11 +1,14 @@
 //! Puts one slot or record of the tally into words.
 
+use std::cmp::Reverse;
 use std::fmt::Display;
 
 use super::path::{quote, spell};
 use super::secrets::holds_named_value;
-use super::stats::{Example, MOST_DISTINCT, MOST_LISTED, Numbers, RecordId, SlotId, Span, Strings};
-use super::tally::{Field, Tally};
+use super::stats::{
+    Example, MOST_DISTINCT, MOST_LISTED, Numbers, RecordId, SlotId, Span, Strings, Type,
+};
+use super::tally::{Field, Record, Tally};
 
 /// Arrays of arrays are spelled out to this depth.
 const DEEPEST: usize = 5;
@@ -69,61 +72,56 @@ impl Describer<'_> {
     pub fn slot(self, id: SlotId, depth: usize) -> String {
         let this = self.within(id);
         let slot = &self.tally.slots[id];
-        let mut kinds: Vec<_> =
-            slot.counts().into_iter().enumerate().filter(|(_, count)| *count > 0).collect();
-        kinds.sort_by_key(|(_, count)| u64::MAX - count);
-        let shows = this.may_show && this.detail == Detail::Values;
+        let mut kinds: Vec<_> = slot.counts().filter(|(_, count)| *count > 0).collect();
+        kinds.sort_by_key(|&(_, count)| Reverse(count));
+        let shows = this.shows_values();
+        let number = if slot.numbers.has_fraction { "num" } else { "int" };
         let parts = kinds.iter().map(|&(kind, count)| {
-            let (name, detail) = match kind {
-                0 => this.object(id, depth),
-                1 => ("arr", this.array(id, depth)),
-                2 => ("str", this.strings(&slot.strings)),
-                3 if slot.numbers.has_fraction => {
-                    ("num", if shows { numbers(&slot.numbers) } else { String::new() })
-                }
-                3 => ("int", if shows { numbers(&slot.numbers) } else { String::new() }),
-                4 if shows && slot.falses.min(slot.trues) == 0 => {
-                    ("bool", format!(" ={}", slot.trues > 0))
-                }
-                4 if shows => ("bool", format!(" {} true", slot.trues)),
-                4 => ("bool", String::new()),
-                _ => ("null", String::new()),
+            let text = match kind {
+                Type::Object => this.object(id, depth),
+                Type::Array => this.array(id, depth),
+                Type::String => format!("str{}", this.strings(&slot.strings)),
+                Type::Number if shows => format!("{number}{}", numbers(&slot.numbers)),
+                Type::Number => number.into(),
+                Type::Bool if !shows => "bool".into(),
+                Type::Bool if slot.trues == 0 => "bool =false".into(),
+                Type::Bool if slot.falses == 0 => "bool =true".into(),
+                Type::Bool => format!("bool {} true", slot.trues),
+                Type::Null => "null".into(),
             };
             let is_counted = kinds.len() > 1 && self.detail == Detail::Values;
-            if is_counted { format!("{count}×{name}{detail}") } else { format!("{name}{detail}") }
+            if is_counted { format!("{count}×{text}") } else { text }
         });
         let text = parts.collect::<Vec<_>>().join(" | ");
         if kinds.len() > 1 { format!("({text})") } else { text }
     }
 
-    fn array(self, id: SlotId, depth: usize) -> String {
-        let slot = &self.tally.slots[id];
-        let lengths = format!("[{}]", span(slot.arrays, |length| length));
-        slot.elements.map_or(lengths.clone(), |elements| {
-            format!("{lengths} of {}", self.inner(elements, depth))
-        })
+    fn shows_values(self) -> bool {
+        self.may_show && self.detail == Detail::Values
     }
 
-    fn object(self, id: SlotId, depth: usize) -> (&'static str, String) {
-        let Some(record) = self.tally.record_at(id).map(|record| &self.tally.records[record])
-        else {
-            return ("obj", String::new());
-        };
-        let Some(map) = &record.map else {
-            return (if record.fields.is_empty() { "{}" } else { "obj" }, String::new());
-        };
-        let shows = self.may_show && self.detail == Detail::Values;
-        let keys = map
-            .keys
-            .examples
-            .first()
-            .filter(|_| shows)
-            .map(|key| format!(" keys like {}", example(key)));
-        let sizes = span(record.sizes, |size| size);
-        (
-            "map",
-            format!("[{sizes}{}] of {}", keys.unwrap_or_default(), self.inner(map.values, depth)),
-        )
+    fn array(self, id: SlotId, depth: usize) -> String {
+        let slot = &self.tally.slots[id];
+        let lengths = span(slot.arrays, |length| length);
+        match slot.elements {
+            Some(elements) => format!("arr[{lengths}] of {}", self.inner(elements, depth)),
+            None => format!("arr[{lengths}]"),
+        }
+    }
+
+    fn object(self, id: SlotId, depth: usize) -> String {
+        match self.tally.record_at(id).map(|record| &self.tally.records[record]) {
+            Some(Record { map: Some(map), sizes, .. }) => {
+                let keys = match map.keys.examples.first() {
+                    Some(key) if self.shows_values() => format!(" keys like {}", example(key)),
+                    _ => String::new(),
+                };
+                let sizes = span(*sizes, |size| size);
+                format!("map[{sizes}{keys}] of {}", self.inner(map.values, depth))
+            }
+            Some(record) if record.fields.is_empty() => "{}".into(),
+            _ => "obj".into(),
+        }
     }
 
     fn inner(self, id: SlotId, depth: usize) -> String {

@@ -1,10 +1,11 @@
 //! Folds maps (objects whose keys are data) and recursive structures, so that the tally stays as
 //! small as the structure, however many keys and levels the data has.
 
-use std::mem;
+use std::collections::HashMap;
+use std::{iter, mem};
 
-use super::secrets::is_secret_key;
-use super::stats::{RecordId, Slot, SlotId, Strings};
+use super::secrets::{is_secret_key, may_lead_to_secret};
+use super::stats::{RecordId, Slot, SlotId, Strings, Type};
 use super::tally::{Map, ROOT, Record, Tally};
 
 /// How far up a record looks for one that it repeats.
@@ -81,7 +82,7 @@ impl Tally {
     fn is_map(&self, id: RecordId) -> bool {
         let record = &self.records[id];
         let keys = record.fields.len();
-        if Self::is_overfull(record) {
+        if record.is_overfull() {
             return true;
         }
         if keys < 2 {
@@ -89,9 +90,8 @@ impl Tally {
         }
         let most = |count: usize| count * 10 >= keys * 9;
         let slots = || record.fields.iter().map(|field| &self.slots[field.slot]);
-        let commonest_type =
-            (0..5).map(|kind| slots().filter(|slot| is_only(slot, kind)).count()).max();
-        if !most(commonest_type.unwrap_or(0)) {
+        let is_usual = |kind| most(slots().filter(|slot| is_only(slot, kind)).count());
+        if !Type::NOT_NULL.into_iter().any(is_usual) {
             return false;
         }
         if most(record.fields.iter().filter(|field| is_id(&field.key)).count()) {
@@ -121,6 +121,7 @@ impl Tally {
             let map =
                 record.map.get_or_insert(Map { keys: Strings::default(), values: field.slot });
             map.keys.add(&field.key);
+            self.slots[field.slot].is_secret |= may_lead_to_secret(&field.key);
             merges.push(Merge::Slots(map.values, field.slot));
         }
         merges.reverse();
@@ -128,12 +129,12 @@ impl Tally {
 
     fn merge(&mut self, mut merges: Vec<Merge>) {
         // In a recursive structure, a slot can be taken over while a merge still names it.
-        let mut moved = std::collections::HashMap::new();
+        let mut moved = HashMap::new();
         while let Some(merge) = merges.pop() {
             match merge {
                 Merge::Slots(into, from) => {
                     let [into, from] = [into, from].map(|slot| {
-                        std::iter::successors(Some(slot), |slot| moved.get(slot).copied())
+                        iter::successors(Some(slot), |slot| moved.get(slot).copied())
                             .last()
                             .unwrap_or(slot)
                     });
@@ -222,9 +223,9 @@ impl Tally {
     }
 }
 
-/// Whether all values but nulls are of one type, numbered as in [`Slot::counts`].
-fn is_only(slot: &Slot, kind: usize) -> bool {
-    slot.counts()[kind] + slot.nulls == slot.count()
+/// Whether all values but nulls are of this type.
+fn is_only(slot: &Slot, kind: Type) -> bool {
+    slot.count_of(kind) + slot.nulls == slot.count()
 }
 
 /// The share of their keys that two records have in common.

@@ -55,12 +55,13 @@ pub fn write(tally: &Tally, heading: &str, root: String, values: bool) -> String
     let mut used = 0;
     for (detail, percent) in rounds {
         for line in &mut lines {
+            // A round of names adds lines. The others give more detail to the lines there are.
             let is_new = line.text.is_empty();
             if is_new != (detail == Detail::Names) {
                 continue;
             }
             let text = line.with(detail);
-            let total = used + text.len() - line.text.len().min(used + text.len());
+            let total = used - line.text.len() + text.len();
             if total <= BUDGET * percent / 100 || used == 0 && text.len() < BUDGET {
                 (used, line.text, line.describer.detail) = (total, text, detail);
             } else if is_new {

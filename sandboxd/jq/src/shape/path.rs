@@ -2,7 +2,7 @@
 
 use qj::jq::lang::ast::{Literal, Node, NodeKind};
 
-use crate::failure::{BAD_FILTER, Failure};
+use crate::failure::Failure;
 use crate::filter::{constant_key, plain_tree};
 
 const MOST_STEPS: usize = 200;
@@ -23,9 +23,8 @@ pub fn parse(at: &str) -> Result<Vec<Step>, Failure> {
     if is_path {
         return Ok(steps);
     }
-    let failure = Failure::new(format_args!("at is not a path: {at}"))
-        .hint(r#"a path has keys, [] and indexes from 0, such as .items[].owner or ."a b"[0]"#);
-    Err(Failure { code: BAD_FILTER, ..failure })
+    Err(Failure::in_filter(format_args!("at is not a path: {at}"))
+        .hint(r#"a path has keys, [] and indexes from 0, such as .items[].owner or ."a b"[0]"#))
 }
 
 fn add_steps(node: &Node, steps: &mut Vec<Step>, depth: usize) -> Option<()> {

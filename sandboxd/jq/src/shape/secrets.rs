@@ -100,7 +100,8 @@ pub fn is_secret_value(value: &str) -> bool {
         || is_secret_key(assigned)
 }
 
-/// For a key on the way to `at`, whose siblings are not seen: `.headers[].value` must hide as well.
+/// For a key whose siblings are not known, in a map or on the way to `at`: `.headers[].value` must
+/// hide as well.
 pub fn may_lead_to_secret(key: &str) -> bool {
     is_secret_key(key) || key.eq_ignore_ascii_case("value")
 }

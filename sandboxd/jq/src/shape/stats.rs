@@ -1,6 +1,6 @@
 //! What is known about the values found at one path, in a fixed amount of memory.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hasher};
+use std::hash::{DefaultHasher, Hasher};
 
 use super::secrets::is_secret_value;
 
@@ -9,7 +9,7 @@ pub const MOST_DISTINCT: usize = 100;
 /// A set of values up to this size is shown in full.
 pub const MOST_LISTED: usize = 8;
 const EXAMPLE_CHARS: usize = 40;
-
+/// How much of a string is searched for a secret.
 const EXAMINED_BYTES: usize = 1024;
 
 pub type SlotId = usize;
@@ -32,22 +32,39 @@ pub struct Slot {
     pub is_secret: bool,
 }
 
+#[derive(Clone, Copy)]
+pub enum Type {
+    Object,
+    Array,
+    String,
+    Number,
+    Bool,
+    Null,
+}
+
+impl Type {
+    pub const NOT_NULL: [Self; 5] =
+        [Self::Object, Self::Array, Self::String, Self::Number, Self::Bool];
+}
+
 impl Slot {
-    /// How many values had each type: object, array, string, number, boolean, null.
-    pub fn counts(&self) -> [u64; 6] {
-        let booleans = self.falses + self.trues;
-        [
-            self.objects,
-            self.arrays.count,
-            self.strings.lengths.count,
-            self.numbers.range.count,
-            booleans,
-            self.nulls,
-        ]
+    pub fn count_of(&self, kind: Type) -> u64 {
+        match kind {
+            Type::Object => self.objects,
+            Type::Array => self.arrays.count,
+            Type::String => self.strings.lengths.count,
+            Type::Number => self.numbers.range.count,
+            Type::Bool => self.falses + self.trues,
+            Type::Null => self.nulls,
+        }
+    }
+
+    pub fn counts(&self) -> impl Iterator<Item = (Type, u64)> {
+        Type::NOT_NULL.into_iter().chain([Type::Null]).map(|kind| (kind, self.count_of(kind)))
     }
 
     pub fn count(&self) -> u64 {
-        self.counts().iter().sum()
+        self.counts().map(|(_, count)| count).sum()
     }
 
     /// Takes over all but the other slot's elements and record.
@@ -122,23 +139,20 @@ pub struct Strings {
     pub examples: Vec<Example>,
 }
 
-/// A string that comes in parts. A hash stands in for all but its start.
+/// A string that comes in parts. Only its start is kept.
 #[derive(Default)]
 pub struct LongString {
     start: String,
     chars: usize,
-    rest: Option<DefaultHasher>,
+    hasher: DefaultHasher,
 }
 
 impl LongString {
     pub fn push(&mut self, part: &str) {
         self.chars += part.chars().count();
-        let room = if self.rest.is_some() { 0 } else { EXAMINED_BYTES - self.start.len() };
-        let (kept, rest) = part.split_at(part.floor_char_boundary(room));
-        self.start += kept;
-        if !rest.is_empty() {
-            self.rest.get_or_insert_default().write(rest.as_bytes());
-        }
+        self.hasher.write(part.as_bytes());
+        let room = EXAMINED_BYTES.saturating_sub(self.start.len());
+        self.start += &part[..part.ceil_char_boundary(room)];
     }
 }
 
@@ -151,26 +165,28 @@ pub struct Example {
 impl Strings {
     pub fn add(&mut self, text: &str) {
         let could_be_longest = text.len() > self.lengths.most;
-        self.add_counted(text, if could_be_longest { text.chars().count() } else { 0 });
-    }
-
-    pub fn add_long(&mut self, LongString { mut start, chars, rest }: LongString) {
-        start.extend(rest.map(|hasher| hasher.finish().to_string()));
-        self.add_counted(&start, chars);
-    }
-
-    fn add_counted(&mut self, text: &str, chars: usize) {
-        self.lengths.add(chars);
-        if self.hashes.len() > MOST_DISTINCT {
-            return;
+        self.lengths.add(if could_be_longest { text.chars().count() } else { 0 });
+        if self.distinct() <= MOST_DISTINCT {
+            let mut hasher = DefaultHasher::new();
+            hasher.write(text.as_bytes());
+            self.note(text, hasher.finish());
         }
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(text);
-        if self.is_new(hash) && self.examples.len() < MOST_LISTED {
-            // A secret shows by what follows it, as in `user:password@host`.
-            if !is_secret_value(&text[..text.floor_char_boundary(EXAMINED_BYTES)]) {
-                let start: String = text.chars().take(EXAMPLE_CHARS).collect();
-                self.examples.push(Example { hash, is_cut: start.len() < text.len(), text: start });
-            }
+    }
+
+    /// Has the same effect as [`Self::add`] with the whole string.
+    pub fn add_long(&mut self, string: LongString) {
+        self.lengths.add(string.chars);
+        self.note(&string.start, string.hasher.finish());
+    }
+
+    fn note(&mut self, text: &str, hash: u64) {
+        // A secret shows by what follows it, as in `user:password@host`.
+        if self.insert(hash)
+            && self.examples.len() < MOST_LISTED
+            && !is_secret_value(&text[..text.floor_char_boundary(EXAMINED_BYTES)])
+        {
+            let start: String = text.chars().take(EXAMPLE_CHARS).collect();
+            self.examples.push(Example { hash, is_cut: start.len() < text.len(), text: start });
         }
     }
 
@@ -178,21 +194,24 @@ impl Strings {
         self.hashes.len()
     }
 
-    fn is_new(&mut self, hash: u64) -> bool {
-        let place =
-            self.hashes.binary_search(&hash).err().filter(|_| self.hashes.len() <= MOST_DISTINCT);
-        place.map(|index| self.hashes.insert(index, hash)).is_some()
+    /// False if the hash is known, or if no more are counted.
+    fn insert(&mut self, hash: u64) -> bool {
+        match self.hashes.binary_search(&hash) {
+            Err(index) if self.distinct() <= MOST_DISTINCT => self.hashes.insert(index, hash),
+            _ => return false,
+        }
+        true
     }
 
     pub fn absorb(&mut self, other: Self) {
         self.lengths.absorb(other.lengths);
         for example in other.examples {
-            if self.is_new(example.hash) && self.examples.len() < MOST_LISTED {
+            if self.insert(example.hash) && self.examples.len() < MOST_LISTED {
                 self.examples.push(example);
             }
         }
         for hash in other.hashes {
-            self.is_new(hash);
+            self.insert(hash);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::json::{Json, Kind};
-use super::secrets::{is_secret_key, names_secret};
+use super::secrets::{is_secret_key, may_lead_to_secret, names_secret};
 use super::stats::{RecordId, Slot, SlotId, Span, Strings};
 
 pub const ROOT: SlotId = 0;
@@ -29,6 +29,13 @@ pub struct Record {
     /// Replaces the fields once the keys have turned out to be data.
     pub map: Option<Map>,
     pub merged_into: Option<RecordId>,
+}
+
+impl Record {
+    pub fn is_overfull(&self) -> bool {
+        self.fields.len() > MOST_FIELDS
+            || self.fields.iter().any(|field| field.key.len() > LONGEST_KEY)
+    }
 }
 
 pub struct Field {
@@ -59,7 +66,13 @@ impl Tally {
                 self.end_array(slot, length);
             }
             Kind::Object => {
-                let size = self.add_members(slot, value);
+                let (mut size, mut likely) = (0, 0);
+                value.members(|key, value| {
+                    size += 1;
+                    if let Some(member) = self.member_of(slot, key, &mut likely) {
+                        self.add(member, value);
+                    }
+                });
                 self.end_object(slot, size);
             }
         }
@@ -75,18 +88,6 @@ impl Tally {
             length += 1;
         });
         length
-    }
-
-    /// Adds the members but not the object, and returns how many there were.
-    pub fn add_members<'a>(&mut self, slot: SlotId, object: impl Json<'a>) -> u64 {
-        let (mut size, mut likely) = (0, 0);
-        object.members(|key, value| {
-            size += 1;
-            if let Some(member) = self.member_of(slot, key, &mut likely) {
-                self.add(member, value);
-            }
-        });
-        size
     }
 
     pub fn end_array(&mut self, slot: SlotId, length: u64) {
@@ -113,7 +114,7 @@ impl Tally {
         if let Some(map) = &mut record.map {
             map.keys.add(key);
             let values = &mut self.slots[map.values];
-            values.is_secret = values.is_secret || is_secret_key(key);
+            values.is_secret = values.is_secret || may_lead_to_secret(key);
             return Some(map.values);
         }
         let is_likely = record.fields.get(*likely).is_some_and(|field| field.key == key);
@@ -127,11 +128,6 @@ impl Tally {
         record.index.insert(key.into(), record.fields.len());
         record.fields.push(Field { key: key.into(), slot });
         Some(slot)
-    }
-
-    pub fn is_overfull(record: &Record) -> bool {
-        record.fields.len() > MOST_FIELDS
-            || record.fields.iter().any(|field| field.key.len() > LONGEST_KEY)
     }
 
     fn record_of(&mut self, slot: SlotId) -> RecordId {
