@@ -29,11 +29,10 @@ pub use callers::Caller;
 pub use host::{Host, Need, PathKind, PathRequest, Paths, Program, RealPath, Resolved};
 pub use limits::{Limits, MAX_ARGUMENT_BYTES, MAX_FILES, MAX_POLICY_BYTES, MAX_TOOLS, Rate};
 pub use load::{Mistakes, Source, Sources, json_schema};
-pub use plan::{
-    Access, Action, Command, Grants, Hints, Input, Jq, List, PathGrant, Plan, Reach, Shape, Step,
-};
+pub use plan::{Access, Action, Command, Grants, List, PathGrant, Plan, Reach, Step};
 pub use policy::Policy;
 pub use prompt::{Prompt, PromptArgument};
 pub use refusal::Refusal;
 pub use root::Root;
+pub use sandboxd_query::{Hints, Input, InputFile, Jq, Shape};
 pub use tool::{Annotations, ResultForm, StderrMessages, Tool};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Limits, Resolved, ResultForm, Root, Tool};
+use crate::{Jq, Limits, Resolved, ResultForm, Root, Shape, Tool};
 
 /// Only [`Policy::plan`](crate::Policy::plan) makes one.
 #[derive(Debug)]
@@ -72,32 +72,6 @@ pub struct Command {
 }
 
 #[derive(Debug)]
-pub struct Jq {
-    pub filter: String,
-    pub input: Input,
-    pub raw: bool,
-    pub compact: bool,
-    pub sort_keys: bool,
-    pub slurp: bool,
-    /// `None` when it was left out: the filter decides.
-    pub null_input: Option<bool>,
-    pub raw_input: bool,
-    /// The text of a JSON object; each key becomes `$key`. It may hold secrets.
-    pub vars: Option<String>,
-    /// Several results come back as one array.
-    pub collect: bool,
-    pub hints: Hints,
-}
-
-#[derive(Debug)]
-pub struct Shape {
-    pub input: Input,
-    pub at: Option<String>,
-    pub values: bool,
-    pub hints: Hints,
-}
-
-#[derive(Debug)]
 pub struct List {
     /// A glob, straight from the caller. It starts at `dir` if there is one.
     pub pattern: Option<String>,
@@ -106,27 +80,6 @@ pub struct List {
     pub roots: Vec<Arc<Root>>,
     /// List folders as well as files.
     pub folders: bool,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Input {
-    Null,
-    /// Inline text, and the parameter that it came from.
-    Text {
-        name: String,
-        bytes: Vec<u8>,
-    },
-    Files(Vec<Resolved>),
-    /// The output of the step before.
-    Piped,
-}
-
-/// What the caller calls the things that an error may point to. `None` where it has no such thing.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hints {
-    pub null_input: Option<String>,
-    pub raw_input: Option<String>,
-    pub shape_tool: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

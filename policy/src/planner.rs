@@ -9,8 +9,8 @@ use crate::param::{Type, too_long};
 use crate::step::{ActionRule, CommandRule, InputRule, JqRule, Setting, StepRule, Var};
 use crate::template::{Part, Template};
 use crate::{
-    Action, Arguments, Caller, Command, Hints, Input, Jq, List, MAX_ARGUMENT_BYTES, MAX_FILES,
-    PathGrant, PathRequest, Paths, Plan, Refusal, Resolved, Shape, Step, Tool, root,
+    Action, Arguments, Caller, Command, Hints, Input, InputFile, Jq, List, MAX_ARGUMENT_BYTES,
+    MAX_FILES, PathGrant, PathRequest, Paths, Plan, Refusal, Resolved, Shape, Step, Tool, root,
 };
 
 /// With its usual stack limit, Linux starts no program with more. An element that repeats for each
@@ -249,9 +249,12 @@ impl Call<'_> {
             (Some((one, text)), Some((other, _))) if !text.is_empty() => {
                 Err(Refusal::new(format!("give `{one}` or `{other}`, not both")))
             }
-            (_, Some((_, files))) => Ok(Input::Files(files)),
+            (_, Some((_, files))) => {
+                let input_file = |Resolved { name, path }| InputFile { name, path: path.into() };
+                Ok(Input::Files(files.into_iter().map(input_file).collect()))
+            }
             (Some((name, text)), None) => Ok(Input::Text { name: name.into(), bytes: text.into() }),
-            (None, None) if piped => Ok(Input::Piped),
+            (None, None) if piped => Ok(Input::Stdin),
             (None, None) => match rule.files {
                 // On null, a count or a sum would pass for an answer about the files.
                 Some(Setting::Param(index)) if self.arguments.mentioned[index] => {

@@ -117,7 +117,7 @@ fn a_jq_step_in_a_pipeline_is_skipped_without_its_filter() {
     assert_eq!(plan(&policy, "t", "{}").unwrap().steps().len(), 1);
     let plan = plan(&policy, "t", json!({"select": "-length"})).unwrap();
     let step = jq(&plan.steps()[1]);
-    assert_eq!((step.filter.as_str(), &step.input), ("-length", &Input::Piped));
+    assert_eq!((step.filter.as_str(), &step.input), ("-length", &Input::Stdin));
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn the_jq_bundle_takes_text_or_files_or_neither() {
     assert_eq!(step.hints.raw_input.as_deref(), Some("raw_input"));
 
     let files = call(json!({"filter_expr": ".", "files": "a.json", "json_input": ""})).unwrap();
-    let file = Resolved { name: "a.json".into(), path: "/data/a.json".into() };
+    let file = InputFile { name: "a.json".into(), path: "/data/a.json".into() };
     assert_eq!(jq(&files.steps()[0]).input, Input::Files(vec![file]));
     let both = call(json!({"filter_expr": ".", "files": "a.json", "json_input": "1"}));
     assert_eq!(both.unwrap_err(), "give `json_input` or `files`, not both");

@@ -3,8 +3,7 @@
 //! The launcher only names this work. `sandboxd-jq` does it, so the daemon never links a parser of
 //! filters or documents.
 
-use std::path::PathBuf;
-
+pub use sandboxd_query::*;
 use serde::{Deserialize, Serialize};
 
 use crate::HostJq;
@@ -48,62 +47,4 @@ pub enum Builtin {
     /// Copies a file to standard output.
     Copy(InputFile),
     Print(String),
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Jq {
-    pub filter: String,
-    pub input: Input,
-    pub raw: bool,
-    pub compact: bool,
-    pub sort_keys: bool,
-    pub slurp: bool,
-    /// `None` when the caller left it out: the filter decides.
-    pub null_input: Option<bool>,
-    pub raw_input: bool,
-    /// The text of a JSON object; each key becomes `$key`.
-    pub vars: Option<String>,
-    /// Several results come back as one array.
-    pub collect: bool,
-    pub hints: Hints,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
-    pub input: Input,
-    pub at: Option<String>,
-    pub values: bool,
-    pub hints: Hints,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Input {
-    Null,
-    /// Inline text, and the parameter that it came from.
-    Text {
-        name: String,
-        #[serde(with = "serde_bytes")]
-        bytes: Vec<u8>,
-    },
-    Files(Vec<InputFile>),
-    Stdin,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct InputFile {
-    /// As the caller knows it: for messages and `input_filename`.
-    pub name: String,
-    /// Absolute. For `toolcell jq` it can be a pipe, which reads only once.
-    pub path: PathBuf,
-}
-
-/// What the caller calls the things that an error may point to. `None` where it has no such thing.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hints {
-    /// A parameter's name, or `-n` in the shell.
-    pub null_input: Option<String>,
-    /// A parameter's name, or `-R` in the shell.
-    pub raw_input: Option<String>,
-    /// A tool that shows the structure of the input.
-    pub shape_tool: Option<String>,
 }

@@ -5,10 +5,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sandboxd_launcher::builtin::{self, Builtin, InputFile, MemoryLimit};
+use sandboxd_launcher::builtin::{Builtin, InputFile, MemoryLimit};
 use sandboxd_launcher::message::{self, Job, Task};
 use toolcell_policy::{
-    Access, Action, Arguments, Caller, Grants, Hints, Input, Limits, PathGrant, Policy, ResultForm,
+    Access, Action, Arguments, Caller, Grants, Input, Limits, PathGrant, Policy, ResultForm,
     StderrMessages, Step, Tool,
 };
 
@@ -179,45 +179,13 @@ impl<'a> Builder<'a> {
                     },
                 )
             }
-            Action::Jq(jq) => {
-                let toolcell_policy::Jq {
-                    filter,
-                    input,
-                    raw,
-                    compact,
-                    sort_keys,
-                    slurp,
-                    null_input,
-                    raw_input,
-                    vars,
-                    collect,
-                    hints,
-                } = jq;
-                let (input, hints) = (self.input(input), convert_hints(hints));
-                let jq = builtin::Jq {
-                    filter,
-                    input,
-                    raw,
-                    compact,
-                    sort_keys,
-                    slurp,
-                    null_input,
-                    raw_input,
-                    vars,
-                    collect,
-                    hints,
-                };
+            Action::Jq(mut jq) => {
+                if self.daemon.shell_folder.is_some() && jq.input == Input::Null {
+                    (jq.input, self.launch.stdin) = (Input::Stdin, Stdin::Caller);
+                }
                 ("jq".into(), self.task(Builtin::Jq(jq)))
             }
-            Action::Shape(toolcell_policy::Shape { input, at, values, hints }) => {
-                let shape = builtin::Shape {
-                    input: self.input(input),
-                    at,
-                    values,
-                    hints: convert_hints(hints),
-                };
-                ("the shape pass".into(), self.task(Builtin::Shape(shape)))
-            }
+            Action::Shape(shape) => ("the shape pass".into(), self.task(Builtin::Shape(shape))),
             Action::List(list) => {
                 let listing = listing::render(&list, self.launch.limits.reply, self.interest)?;
                 ("the listing".into(), self.task(Builtin::Print(listing)))
@@ -238,24 +206,6 @@ impl<'a> Builder<'a> {
             ok_exit: vec![0],
             grants,
         })
-    }
-
-    fn input(&mut self, input: Input) -> builtin::Input {
-        match input {
-            Input::Null if self.daemon.shell_folder.is_some() => {
-                self.launch.stdin = Stdin::Caller;
-                builtin::Input::Stdin
-            }
-            Input::Null => builtin::Input::Null,
-            Input::Piped => builtin::Input::Stdin,
-            Input::Text { name, bytes } => builtin::Input::Text { name, bytes },
-            Input::Files(files) => builtin::Input::Files(
-                files
-                    .into_iter()
-                    .map(|file| InputFile { name: file.name, path: file.path.into() })
-                    .collect(),
-            ),
-        }
     }
 
     fn task(&self, step: Builtin) -> Task {
@@ -339,8 +289,4 @@ fn pin(program: &Path, wanted: &str) -> Result<File, Verdict> {
         )));
     }
     Ok(file)
-}
-
-fn convert_hints(Hints { null_input, raw_input, shape_tool }: Hints) -> builtin::Hints {
-    builtin::Hints { null_input, raw_input, shape_tool }
 }

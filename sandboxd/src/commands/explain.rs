@@ -216,6 +216,6 @@ fn describe(input: &Input) -> String {
         Input::Files(files) => {
             format!("{} file{}", files.len(), if files.len() == 1 { "" } else { "s" })
         }
-        Input::Piped => "the output of the step before".into(),
+        Input::Stdin => "the output of the step before".into(),
     }
 }
