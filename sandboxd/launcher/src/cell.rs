@@ -19,9 +19,10 @@ use nix::unistd::{
 };
 
 use crate::builtin::{Context, Engine, MemoryLimit};
+use crate::filter::Filters;
 use crate::host_jq::{self, Twin};
 use crate::message::{self, Job, Kind, Limits, MAX_JOB_BYTES, Profile, SETUP_FAILED, Task};
-use crate::{During, filter, sys};
+use crate::{During, sys};
 
 const OPEN_FILES: u64 = 4096;
 const PROGRAM_STACK_BYTES: u64 = 8 << 20;
@@ -30,12 +31,18 @@ const BUILTIN_STACK_BYTES: u64 = 64 << 20;
 
 /// Runs in the new process and never returns to its parent's code. The parent is the launcher, or
 /// for the host's jq the cell that will feed it.
-pub(crate) fn live<E: Engine>(parent: Pid, profile: Profile, socket: OwnedFd) -> ! {
+pub(crate) fn live<E: Engine>(
+    parent: Pid,
+    profile: Profile,
+    filters: &mut Filters,
+    socket: OwnedFd,
+) -> ! {
     // The job socket takes the place of the parent's own.
     if dup2_stdin(socket).is_err() || sys::close_all_but_stdio().is_err() {
         sys::exit(SETUP_FAILED);
     }
-    let received = get_ready::<E>(parent, profile).and_then(|twin| Ok((twin, receive_job()?)));
+    let received =
+        get_ready::<E>(parent, profile, filters).and_then(|twin| Ok((twin, receive_job()?)));
     let mut daemon = io::stdin().as_fd().try_clone_to_owned().ok();
     let had_job = received.is_ok();
     let Err(error) = received
@@ -50,7 +57,11 @@ pub(crate) fn live<E: Engine>(parent: Pid, profile: Profile, socket: OwnedFd) ->
 }
 
 /// All that can be done before the call is known.
-fn get_ready<E: Engine>(parent: Pid, profile: Profile) -> io::Result<Option<Twin>> {
+fn get_ready<E: Engine>(
+    parent: Pid,
+    profile: Profile,
+    filters: &mut Filters,
+) -> io::Result<Option<Twin>> {
     prctl::set_pdeathsig(Signal::SIGKILL).during("tie the cell to its parent")?;
     if getppid() != parent {
         return Err(io::Error::other("the cell's parent has died"));
@@ -60,13 +71,14 @@ fn get_ready<E: Engine>(parent: Pid, profile: Profile) -> io::Result<Option<Twin
     give_way();
     SigSet::empty().thread_set_mask().during("unblock signals")?;
     lower_limit(Resource::RLIMIT_NOFILE, OPEN_FILES)?;
-    let twin = (profile.kind == Kind::HostJq).then(|| fork_twin::<E>(profile)).transpose()?;
+    let twin =
+        (profile.kind == Kind::HostJq).then(|| fork_twin::<E>(profile, filters)).transpose()?;
     let is_builtin = matches!(profile.kind, Kind::Builtin | Kind::HostJq);
     lower_limit(
         Resource::RLIMIT_STACK,
         if is_builtin { BUILTIN_STACK_BYTES } else { PROGRAM_STACK_BYTES },
     )?;
-    filter::withhold_ungranted(profile)?;
+    filters.withhold_ungranted(profile)?;
     if is_builtin {
         give_way();
         E::warm();
@@ -75,12 +87,12 @@ fn get_ready<E: Engine>(parent: Pid, profile: Profile) -> io::Result<Option<Twin
 }
 
 /// Forks the cell that will become the host's jq, in this one's process group and cgroup.
-fn fork_twin<E: Engine>(profile: Profile) -> io::Result<Twin> {
+fn fork_twin<E: Engine>(profile: Profile, filters: &mut Filters) -> io::Result<Twin> {
     Unbuffered.read_exact(&mut [0; message::PLACED.len()]).during("wait to be placed")?;
     let (parent, (socket, theirs)) = (getpid(), UnixStream::pair().during("make a socket for jq")?);
     match sys::fork().during("fork for the host's jq")? {
         Some(pid) => Ok(Twin { pid, socket }),
-        None => live::<E>(parent, Profile { kind: Kind::Twin, ..profile }, theirs.into()),
+        None => live::<E>(parent, Profile { kind: Kind::Twin, ..profile }, filters, theirs.into()),
     }
 }
 

@@ -4,6 +4,7 @@
 //! largest cost of a cell. Each cell then adds a short one that takes away what it was not granted.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io;
 
 use seccompiler::{
@@ -18,15 +19,48 @@ use crate::syscalls::{Check, Need, Row, TABLE};
 /// For each system call, the sets of conditions of which one must hold.
 type Alternatives = BTreeMap<i64, Vec<Vec<SeccompCondition>>>;
 
+/// Stands for a cell's pid in a filter that is compiled before the fork. No process has it.
+const OWN_PID: u32 = 0x7fff_fffe;
+
 /// Refuses all that the table does not list. ENOSYS makes programs fall back, as they do on an
 /// older kernel: from `clone3` to `clone`, from `openat2` to `openat`, from io_uring to threads.
 pub(crate) fn allow_only_listed() -> io::Result<()> {
+    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
     // This filter serves every cell, so it cannot name a cell's pid.
     let listed = collect(TABLE.iter(), None);
-    load(listed, SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS as u32))
+    let program = listed.and_then(|listed| compile(listed, SeccompAction::Allow, refuse));
+    load(&program.during("compile the seccomp filter")?)
 }
 
-pub(crate) fn withhold_ungranted(profile: Profile) -> io::Result<()> {
+/// The cells' own filters. The launcher compiles each once, and its cells inherit them.
+#[derive(Default)]
+pub(crate) struct Filters(BTreeMap<Profile, BpfProgram>);
+
+impl Filters {
+    /// A failure is left for the cell to meet and report.
+    pub fn prepare(&mut self, profile: Profile) {
+        let _ = self.compiled(profile);
+        if profile.kind == Kind::HostJq {
+            self.prepare(Profile { kind: Kind::Twin, ..profile });
+        }
+    }
+
+    /// Confines the calling process.
+    pub fn withhold_ungranted(&mut self, profile: Profile) -> io::Result<()> {
+        let mut program = self.compiled(profile).during("compile the seccomp filter")?.clone();
+        program.iter_mut().filter(|it| it.k == OWN_PID).for_each(|it| it.k = std::process::id());
+        load(&program)
+    }
+
+    fn compiled(&mut self, profile: Profile) -> Result<&BpfProgram, BackendError> {
+        Ok(match self.0.entry(profile) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(compile_refusals(profile)?),
+        })
+    }
+}
+
+fn compile_refusals(profile: Profile) -> Result<BpfProgram, BackendError> {
     let granted = |need| match need {
         Need::Nothing => true,
         Need::Launcher => false,
@@ -42,50 +76,38 @@ pub(crate) fn withhold_ungranted(profile: Profile) -> io::Result<()> {
         Need::Locks => profile.locks,
         Need::Metadata => profile.metadata,
     };
-    withhold(|need| !granted(need))
-}
-
-fn withhold(withheld: impl Fn(Need) -> bool) -> io::Result<()> {
-    let rows = TABLE.iter().filter(|row| withheld(row.need));
-    let listed = collect(rows, Some(std::process::id())).map(|mut listed| {
-        // A call that keeps no use at all is refused whatever its arguments, which is shorter.
-        let keeps_a_use =
-            |row: &&Row| !withheld(row.need) || matches!(row.checks, [Check::NotOwnPid(_)]);
-        for (call, alternatives) in &mut listed {
-            if !TABLE.iter().filter(keeps_a_use).any(|row| row.calls.contains(call)) {
-                *alternatives = vec![Vec::new()];
-            }
+    let mut refused = collect(TABLE.iter().filter(|row| !granted(row.need)), Some(OWN_PID))?;
+    // A call that keeps no use at all is refused whatever its arguments, which is shorter.
+    let keeps_a_use = |row: &&Row| granted(row.need) || matches!(row.checks, [Check::NotOwnPid(_)]);
+    for (call, alternatives) in &mut refused {
+        if !TABLE.iter().filter(keeps_a_use).any(|row| row.calls.contains(call)) {
+            *alternatives = vec![Vec::new()];
         }
-        listed
-    });
-    load(listed, SeccompAction::Errno(libc::EPERM as u32), SeccompAction::Allow)
+    }
+    compile(refused, SeccompAction::Errno(libc::EPERM as u32), SeccompAction::Allow)
 }
 
-fn load(
-    listed: Result<Alternatives, BackendError>,
+fn compile(
+    listed: Alternatives,
     action: SeccompAction,
     otherwise: SeccompAction,
-) -> io::Result<()> {
-    let compile = || {
-        let mut rules = BTreeMap::new();
-        for (call, mut alternatives) in listed? {
-            // To seccompiler, no rules at all means any arguments.
-            if alternatives.iter().any(Vec::is_empty) {
-                alternatives.clear();
-            }
-            rules.insert(
-                call,
-                alternatives.into_iter().map(SeccompRule::new).collect::<Result<_, _>>()?,
-            );
+) -> Result<BpfProgram, BackendError> {
+    let mut rules = BTreeMap::new();
+    for (call, mut alternatives) in listed {
+        // To seccompiler, no rules at all means any arguments.
+        if alternatives.iter().any(Vec::is_empty) {
+            alternatives.clear();
         }
-        BpfProgram::try_from(SeccompFilter::new(
-            rules,
-            otherwise,
-            action,
-            std::env::consts::ARCH.try_into()?,
-        )?)
-    };
-    seccompiler::apply_filter(&compile().during("compile the seccomp filter")?).during(
+        rules.insert(
+            call,
+            alternatives.into_iter().map(SeccompRule::new).collect::<Result<_, _>>()?,
+        );
+    }
+    SeccompFilter::new(rules, otherwise, action, std::env::consts::ARCH.try_into()?)?.try_into()
+}
+
+fn load(program: &BpfProgram) -> io::Result<()> {
+    seccompiler::apply_filter(program).during(
         "load a seccomp filter (the kernel needs CONFIG_SECCOMP_FILTER=y, and a container or unit \
          must allow the seccomp call)",
     )
@@ -151,7 +173,9 @@ mod tests {
     fn in_cell<T: Send + 'static>(kind: Kind, attempt: fn() -> T) -> T {
         let profile = Profile { kind, ..Profile::default() };
         let cell = std::thread::spawn(move || {
-            allow_only_listed().and_then(|()| withhold_ungranted(profile)).unwrap();
+            allow_only_listed()
+                .and_then(|()| Filters::default().withhold_ungranted(profile))
+                .unwrap();
             attempt()
         });
         cell.join().unwrap()

@@ -56,7 +56,7 @@ pub struct Ending {
 }
 
 /// What seccomp lets a cell do. It is fixed at the fork, so a cell can be made before its call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Profile {
     pub kind: Kind,
     pub children: bool,
@@ -73,7 +73,7 @@ pub struct Profile {
     pub metadata: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     #[default]
     Builtin,

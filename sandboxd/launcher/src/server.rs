@@ -75,6 +75,7 @@ struct Cells {
     living: HashMap<Pid, CellId>,
     /// Reaped, while processes that they started are still dying.
     ended: Vec<(Pid, CellId, Ending)>,
+    filters: filter::Filters,
 }
 
 impl Cells {
@@ -125,7 +126,10 @@ impl Cells {
         socket: OwnedFd,
     ) -> nix::Result<Pid> {
         let launcher = getpid();
-        let Some(pid) = sys::fork()? else { cell::live::<E>(launcher, profile, socket) };
+        self.filters.prepare(profile);
+        let Some(pid) = sys::fork()? else {
+            cell::live::<E>(launcher, profile, &mut self.filters, socket)
+        };
         // The daemon sends a cell nothing until it hears of it, so the cell has no child yet.
         setpgid(pid, pid).inspect_err(|_| _ = nix::sys::signal::kill(pid, Signal::SIGKILL))?;
         self.living.insert(pid, id);
