@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use toolcell_harness::{Folder, Mcp, assert_contains};
+use toolcell_harness::{Folder, Mcp, assert_contains, processes};
 
 use crate::DATA;
 use crate::paths::trapped;
@@ -111,6 +112,31 @@ fn a_long_listing_is_cut_and_says_so_while_resources_come_in_pages() {
     listed.sort();
     names.sort();
     assert_eq!(listed, names);
+}
+
+#[test]
+fn a_cursor_gives_the_same_page_again_and_obeys_a_reload() {
+    let folder = Folder::new();
+    for (root, count) in [("data", 2000), ("more", 1200)] {
+        (0..count).for_each(|number| drop(folder.write(&format!("{root}/{number:04}.json"), "1")));
+    }
+    let policy = |more: &str| format!("{DATA}\n[roots.more]\npath = 'more'\n{more}");
+    let mut mcp = folder.serve_policy(&policy(""));
+    let mut pages = vec![mcp.result("resources/list", json!({}))];
+    while let Some(cursor) = pages[pages.len() - 1].get("nextCursor").cloned() {
+        pages.push(mcp.result("resources/list", json!({"cursor": cursor})));
+    }
+    assert_eq!(pages.len(), 4);
+    let next = |page: &Value| json!({"cursor": page["nextCursor"]});
+    for index in [2, 0, 0, 1] {
+        assert_eq!(mcp.result("resources/list", next(&pages[index])), pages[index + 1]);
+    }
+
+    folder.write_policy(&policy("exclude = ['11*']"));
+    processes::signal(processes::children(mcp.child.id())[0], Signal::SIGHUP);
+    mcp.await_notification("notifications/tools/list_changed");
+    let last = mcp.result("resources/list", next(&pages[2]));
+    assert_eq!(last["resources"].as_array().unwrap().len(), 100);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use toolcell_proto::{File, FilePage};
 
 use super::contain::Roots;
 use super::listing::inspect;
-use super::walk::{Interest, Seen, Walk};
+use super::walk::{Interest, Seen, Trail, Walk};
 
 const PAGE_SIZE: usize = 1000;
 const ESCAPED: &AsciiSet =
@@ -30,26 +30,39 @@ pub fn mime_type(path: &Path) -> String {
     mime_guess::from_path(path).first_raw().unwrap_or("text/plain").into()
 }
 
-/// A cursor is the number of a root and the last URI given, so no listing is kept between pages.
-pub fn page(all: &[Arc<Root>], cursor: &str, interest: &Interest) -> Result<FilePage, String> {
-    let parse = || {
-        cursor
-            .split_once(':')
-            .and_then(|(root, last)| Some((root.parse().ok()?, Some(path_of(last)?))))
-    };
-    let (first_root, after): (usize, _) = if cursor.is_empty() {
-        (0, None)
-    } else {
-        parse().ok_or("the cursor is not one of ours")?
-    };
-    let roots = Roots::new(all, None);
+/// Where a caller's last page ended, so that a huge folder is not read again for each page.
+pub struct Bookmark {
+    cursor: String,
+    roots: Vec<Arc<Root>>,
+    /// The root that `trail` is in.
+    index: usize,
+    trail: Trail,
+}
+
+/// A cursor is the number of a root and the last URI given, so it works without a bookmark too.
+pub fn page(
+    all: Vec<Arc<Root>>,
+    cursor: &str,
+    bookmark: &mut Option<Bookmark>,
+    interest: &Interest,
+) -> Result<FilePage, String> {
+    let (mut first_root, after) = parse(cursor).ok_or("the cursor is not one of ours")?;
+    let same_roots =
+        |mark: &Bookmark| mark.roots.iter().map(Arc::as_ptr).eq(all.iter().map(Arc::as_ptr));
+    let mut trail = None;
+    if let Some(mark) = bookmark.take().filter(|mark| mark.cursor == cursor && same_roots(mark)) {
+        (first_root, trail) = (mark.index, Some(mark.trail));
+    }
+    let roots = Roots::new(&all, None);
     let mut page = FilePage::default();
     let mut last_root = first_root;
     for (index, root) in all.iter().enumerate().skip(first_root) {
-        let after = after.as_deref().filter(|_| index == first_root);
-        for seen in
-            Walk::new(&roots, interest, root.path.clone(), root.path.clone(), None).after(after)
-        {
+        let walk = Walk::new(&roots, interest, root.path.clone(), root.path.clone(), None);
+        let mut walk = match trail.take() {
+            Some(trail) => walk.resume(trail),
+            None => walk.after(after.as_deref().filter(|_| index == first_root)),
+        };
+        while let Some(seen) = walk.next() {
             let Seen::File { name: path, real } = seen else { continue };
             // Where roots overlap, a file is listed under the first that shows it.
             if !roots.showing(&path).is_some_and(|showing| Arc::ptr_eq(showing, root)) {
@@ -57,6 +70,8 @@ pub fn page(all: &[Arc<Root>], cursor: &str, interest: &Interest) -> Result<File
             }
             if let Some(last) = page.files.get(PAGE_SIZE - 1) {
                 page.next_cursor = format!("{last_root}:{}", last.uri);
+                let (cursor, trail) = (page.next_cursor.clone(), walk.pause_before(&path));
+                *bookmark = Some(Bookmark { cursor, roots: all, index, trail });
                 return Ok(page);
             }
             let Some(stat) = inspect(&real) else { continue };
@@ -71,4 +86,12 @@ pub fn page(all: &[Arc<Root>], cursor: &str, interest: &Interest) -> Result<File
         }
     }
     interest.check().map(|()| page)
+}
+
+fn parse(cursor: &str) -> Option<(usize, Option<PathBuf>)> {
+    if cursor.is_empty() {
+        return Some((0, None));
+    }
+    let (root, last) = cursor.split_once(':')?;
+    Some((root.parse().ok()?, Some(path_of(last)?)))
 }

@@ -48,6 +48,9 @@ pub struct Walk<'a> {
     levels: Vec<Level>,
 }
 
+/// How far a walk has come, with what it has read and not yet visited.
+pub struct Trail(Vec<Level>);
+
 struct Level {
     name: PathBuf,
     real: PathBuf,
@@ -55,15 +58,15 @@ struct Level {
     entries: Option<Entries>,
 }
 
-/// A heap, since a page of a listing takes only the first few of a huge folder.
+/// A heap, since a walk may end after the first few of a huge folder.
 type Entries = BinaryHeap<Reverse<(OsString, Kind)>>;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     File,
     Folder,
-    /// Or anything, on a file system that does not tell.
-    Symlink,
+    /// A symlink, or anything on a file system that does not tell.
+    Unknown,
 }
 
 impl<'a> Walk<'a> {
@@ -87,6 +90,19 @@ impl<'a> Walk<'a> {
         Self { after, ..self }
     }
 
+    /// Stops so that the file that was just seen is seen again on resuming.
+    pub fn pause_before(mut self, file: &Path) -> Trail {
+        let entries = self.levels.last_mut().and_then(|level| level.entries.as_mut());
+        if let Some((entries, name)) = entries.zip(file.file_name()) {
+            entries.push(Reverse((name.into(), Kind::Unknown)));
+        }
+        Trail(self.levels)
+    }
+
+    pub fn resume(self, Trail(levels): Trail) -> Self {
+        Self { levels, ..self }
+    }
+
     /// Leaves out what is in the folder that was just seen.
     pub fn skip_folder(&mut self) {
         self.levels.pop_if(|level| level.entries.is_none());
@@ -97,7 +113,7 @@ impl<'a> Walk<'a> {
         let (is_folder, is_link) = match kind {
             Kind::File => (false, false),
             Kind::Folder => (true, false),
-            Kind::Symlink => {
+            Kind::Unknown => {
                 let (target, kind) = match self.roots.follow(&real) {
                     Err(Denied::Failed(errno)) => return Some(Seen::BrokenLink { name, errno }),
                     followed => {
@@ -160,7 +176,7 @@ fn read_folder(level: &Level, after: Option<&Path>) -> nix::Result<Entries> {
         let kind = match entry.file_type() {
             Some(Type::File) => Kind::File,
             Some(Type::Directory) => Kind::Folder,
-            Some(Type::Symlink) | None => Kind::Symlink,
+            Some(Type::Symlink) | None => Kind::Unknown,
             Some(_) => continue,
         };
         if name != "." && name != ".." && first.is_none_or(|first| name >= first) {

@@ -10,12 +10,13 @@ use std::task::{Context, Poll};
 use nix::unistd::{Pid, getsid};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::UnixStream;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 use tonic::transport::server::Connected;
 use toolcell_policy::{Caller, Policy};
 
 use crate::daemon::Daemon;
+use crate::paths::resources::Bookmark;
 use crate::{During, Fault};
 
 const CONNECTIONS_PER_CALLER: usize = 128;
@@ -34,8 +35,8 @@ pub struct Peer {
 pub struct Account {
     connections: Arc<Semaphore>,
     pub(super) requests: Arc<Semaphore>,
-    /// Walks of whole roots are made one at a time.
-    pub(super) listings: Semaphore,
+    /// Locked while it lists its roots, so that it makes one such walk at a time.
+    pub(super) bookmark: Arc<Mutex<Option<Bookmark>>>,
 }
 
 #[derive(Default)]
@@ -79,7 +80,7 @@ impl Account {
         Arc::new(Self {
             connections: Semaphore::new(CONNECTIONS_PER_CALLER).into(),
             requests: Semaphore::new(REQUESTS_PER_CALLER).into(),
-            listings: Semaphore::new(1),
+            bookmark: Arc::default(),
         })
     }
 }

@@ -111,10 +111,11 @@ impl Toolcell for Service {
 
     async fn list_files(&self, request: Request<ListFilesRequest>) -> Answer<FilePage> {
         let (_, policy, peer) = self.admit(&request)?;
-        let _turn = peer.account.listings.acquire().await;
+        let mut bookmark = peer.account.bookmark.clone().lock_owned().await;
         let (roots, (_holder, interest)) = (policy.roots(&peer.caller), Interest::new());
+        let cursor = request.into_inner().cursor;
         let page =
-            off_thread(move || resources::page(&roots, &request.get_ref().cursor, &interest)).await;
+            off_thread(move || resources::page(roots, &cursor, &mut bookmark, &interest)).await;
         page.map_err(Status::internal)?.map(Response::new).map_err(Status::invalid_argument)
     }
 
