@@ -10,16 +10,6 @@ use toolcell_harness::{Daemon, Folder, Mcp, assert_contains, eventually};
 use crate::web::request;
 use crate::{POLICY, hello, jq, modern, peak_mebibytes};
 
-const LIMIT: usize = 16 << 20;
-
-/// A call of exactly `size` bytes whose id comes last. Also the length of the string that it holds.
-pub fn call_of_size(size: usize) -> (String, usize) {
-    let head = r#"{"jsonrpc":"2.0","method":"tools/call","params":{"name":"jq_filter","arguments":{"filter_expr":"length","json_input":"\""#;
-    let tail = r#"\""}},"id":"big"}"#;
-    let length = size - head.len() - tail.len();
-    (format!("{head}{}{tail}", "x".repeat(length)), length)
-}
-
 #[test]
 fn every_bad_line_is_answered_and_the_connection_goes_on() {
     let folder = Folder::new();
@@ -82,23 +72,6 @@ fn a_stray_response_before_the_handshake_is_ignored() {
 }
 
 #[test]
-fn a_request_at_the_size_limit_runs_and_larger_ones_are_refused_in_bounded_memory() {
-    let folder = Folder::new();
-    let mut mcp = folder.serve_policy(&format!("{POLICY}\n[limits]\ntimeout = '120s'"));
-    for size in [LIMIT + 1, LIMIT * 6] {
-        mcp.send_line(call_of_size(size).0);
-        let answer = mcp.receive().unwrap();
-        assert_eq!(answer["id"], "big");
-        assert_contains(answer["error"]["message"].as_str().unwrap(), "`files`");
-    }
-    assert!(peak_mebibytes(mcp.child.id()) < 80);
-
-    let (call, length) = call_of_size(LIMIT);
-    mcp.send_line(call);
-    assert_eq!(mcp.receive().unwrap()["result"]["content"][0]["text"], format!("{length}\n"));
-}
-
-#[test]
 fn a_client_that_stops_reading_holds_its_calls_back_until_it_reads_again() {
     const CALLS: u64 = 200;
     let folder = Folder::new();
@@ -152,19 +125,6 @@ fn a_log_that_nobody_reads_stops_nothing() {
     }
     drop(stdin);
     assert!(server.wait().unwrap().success());
-}
-
-#[test]
-fn more_calls_than_may_be_in_flight_each_get_their_own_answer_or_hear_busy() {
-    let folder = Folder::new();
-    let mut mcp = folder.serve_policy(POLICY);
-    let ids: Vec<_> = (0..700).map(|n| mcp.start_call("jq_filter", jq(&n.to_string()))).collect();
-    for (number, id) in ids.into_iter().enumerate() {
-        match mcp.finish_call(id) {
-            busy if busy.is_error() && number >= 256 => assert_contains(&busy.error(), "busy"),
-            reply => assert_eq!(reply.output(), format!("{number}\n")),
-        }
-    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use toolcell_harness::{Daemon, Folder, Mcp, Ran, assert_contains, eventually, program};
 
-use crate::{POLICY, await_death, await_process};
+use crate::{POLICY, await_death, await_descendant};
 
 fn call(folder: &Folder, arguments: &[&str]) -> Ran {
     Ran::of(folder.command("toolcell", &["call", "--root", ".", "jq_filter"]).args(arguments))
@@ -38,7 +38,8 @@ fn call_takes_json_arguments_unchanged_from_a_flag_or_stdin() {
 
     let mut command =
         folder.command("toolcell", &["call", "--root=.", "jq_filter", "filter_expr=."]);
-    command.args(["--json", "-"]).stdin(File::open(folder.write("arguments", json)).unwrap());
+    let saved_with_bom = folder.write("arguments", format!("\u{feff}{json}"));
+    command.args(["--json", "-"]).stdin(File::open(saved_with_bom).unwrap());
     assert_eq!(Ran::of(&mut command).success(), expected);
 }
 
@@ -67,7 +68,7 @@ fn call_shows_output_while_the_tool_runs() {
     let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
     let first = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap();
     assert_eq!(first.unwrap(), "hello");
-    let tool = await_process(child.id(), "sleep");
+    let tool = await_descendant(child.id(), "sleep");
     child.kill().unwrap();
     child.wait().unwrap();
     await_death(tool);

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use toolcell_harness::{Daemon, Folder, assert_contains, eventually, processes};
 
-use crate::{POLICY, await_death, await_process, jq};
+use crate::{POLICY, await_death, await_descendant, jq};
 
 #[test]
 fn with_the_daemon_down_calls_explain_and_tools_are_announced_when_it_is_up() {
@@ -49,7 +49,7 @@ fn a_private_daemon_that_dies_is_replaced_for_the_next_call() {
     let folder = Folder::new();
     let mut mcp = folder.serve_policy(POLICY);
     for _ in 0..3 {
-        let daemon = await_process(mcp.child.id(), "sandboxd");
+        let daemon = await_descendant(mcp.child.id(), "sandboxd");
         processes::signal(daemon, Signal::SIGKILL);
         await_death(daemon);
         assert_eq!(mcp.call("jq_filter", jq("1")).output(), "1\n");
@@ -79,7 +79,7 @@ fn a_daemon_that_is_stopping_finishes_its_call_while_new_calls_go_to_its_success
     std::os::unix::fs::symlink(&old.socket, &socket).unwrap();
     let mut mcp = folder.serve(&["--socket", &socket]);
     let id = mcp.start_call("wait", "{}");
-    let tool = await_process(old.child.id(), "sleep");
+    let tool = await_descendant(old.child.id(), "sleep");
     // As with a socket that systemd holds, the same path now leads to another daemon.
     let elsewhere = Folder::new();
     let new = Daemon::start(&elsewhere, POLICY);

@@ -6,9 +6,8 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 use toolcell_harness::{Daemon, Folder, assert_contains, eventually};
 
-use crate::bad_requests::call_of_size;
 use crate::web::{Web, notification, request};
-use crate::{POLICY, await_death, await_process, jq};
+use crate::{POLICY, await_death, await_descendant, jq};
 
 fn serve(folder: &Folder) -> Web {
     Web::start(folder, &["--sse", "--policy", &folder.write_policy(POLICY)])
@@ -64,7 +63,7 @@ fn a_disconnect_cancels_the_call_before_or_after_its_first_event() {
     let folder = Folder::new();
     let web = serve(&folder);
     let disconnect = |connection: Box<dyn std::any::Any>| {
-        let tool = await_process(web.child.id(), "sleep");
+        let tool = await_descendant(web.child.id(), "sleep");
         drop(connection);
         await_death(tool);
     };
@@ -88,7 +87,7 @@ fn a_cancellation_reaches_only_its_own_session() {
     let cancel = notification("notifications/cancelled", json!({"requestId": 2}));
     let call = request(2, "tools/call", json!({"name": "wait"}));
     let pending = web.in_session(&mine, "POST /mcp", &call);
-    let tool = await_process(web.child.id(), "sleep");
+    let tool = await_descendant(web.child.id(), "sleep");
 
     assert_eq!(web.in_session(&other, "POST /mcp", &cancel).head().status, 202);
     web.modern("tools/call", json!({"name": "count"})).json();
@@ -109,7 +108,7 @@ fn deleting_a_session_ends_its_calls_and_streams() {
         request(2, "tools/call", json!({"name": "greet_and_wait", "_meta": {"progressToken": 1}}));
     let mut progress = web.in_session(&session, "POST /mcp", &call).head();
     assert_eq!(progress.next_message()["params"]["message"], "hello");
-    let tool = await_process(web.child.id(), "sleep");
+    let tool = await_descendant(web.child.id(), "sleep");
 
     assert_eq!(web.in_session(&session, "DELETE /mcp", "").head().status, 200);
     await_death(tool);
@@ -152,23 +151,14 @@ fn a_reload_is_announced_on_every_kind_of_stream() {
 }
 
 #[test]
-fn bad_and_oversize_bodies_get_an_error_with_their_id() {
+fn a_bad_body_gets_an_error_with_its_id() {
     let folder = Folder::new();
     let web = serve(&folder);
     let (_events, messages) = web.sse();
     for route in ["POST /mcp", &messages] {
         let broken = web.send(route, &[], r#"{"id":4,"params":{"#).head();
         assert_eq!((broken.status, &broken.json()["id"]), (400, &json!(4)));
-
-        let refused = web.send(route, &[], &call_of_size((16 << 20) + 1).0).head();
-        assert_eq!(refused.status, 413);
-        let answer = refused.json();
-        assert_eq!(answer["id"], "big");
-        assert_contains(answer["error"]["message"].as_str().unwrap(), "`files`");
     }
-    let (call, length) = call_of_size(5 << 20);
-    let answer = web.send("POST /mcp", &[], &call).json();
-    assert_eq!(answer["result"]["content"][0]["text"], format!("{length}\n"));
 }
 
 #[test]

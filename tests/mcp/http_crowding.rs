@@ -94,11 +94,11 @@ fn half_sent_bodies_past_the_budget_let_small_requests_through_and_all_finish() 
 #[test]
 fn unread_replies_hold_back_large_outputs_until_they_are_gone() {
     let folder = Folder::new();
-    folder.write("data/big.txt", "x".repeat(8_000_000));
+    folder.write("data/big", "x".repeat(8_000_000));
     let policy =
         "[bundles.jq]\n[roots.data]\npath = 'data'\n[limits]\nconcurrency = 2\ntimeout = '600s'";
     let web = Web::start(&folder, &["--policy", &folder.write_policy(policy)]);
-    let uri = format!("file://{}", folder.path("data/big.txt"));
+    let uri = format!("file://{}", folder.path("data/big"));
     let read = || web.send("POST /mcp", &[], &request(1, "resources/read", json!({"uri": uri})));
     let mut unread: Vec<_> = (0..24).map(|_| read()).collect();
 
@@ -117,4 +117,22 @@ fn unread_replies_hold_back_large_outputs_until_they_are_gone() {
     drop(unread);
     let answer: Value = waiting.json();
     assert_eq!(answer["result"]["contents"][0]["text"].as_str().unwrap().len(), 8_000_000);
+}
+
+#[test]
+fn unread_replies_do_not_hold_back_an_output_that_is_paged() {
+    let folder = Folder::new();
+    folder.write("data/big.txt", "x".repeat(48_000_000));
+    let policy = "[bundles.jq]\n[roots.data]\npath = 'data'\n[limits]\noutput = '64MiB'\n\
+        timeout = '600s'";
+    let web = Web::start(&folder, &["--policy", &folder.write_policy(policy)]);
+    let uri = format!("file://{}", folder.path("data/big.txt"));
+    let unread = web.send("POST /mcp", &[], &request(1, "resources/read", json!({"uri": uri})));
+    let unread = unread.head();
+
+    let call = json!({"name": "jq_filter", "arguments": jq("range(100000)")});
+    let answer = web.modern("tools/call", call).json();
+    assert!(answer["result"]["content"][0]["text"].as_str().unwrap().starts_with("0\n1\n"));
+    // Had the call waited, it would have been until this connection was closed.
+    assert_eq!(unread.json()["result"]["contents"][0]["text"].as_str().unwrap().len(), 48_000_000);
 }

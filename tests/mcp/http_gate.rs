@@ -3,7 +3,7 @@
 use toolcell_harness::{Folder, Ran, assert_contains, eventually};
 
 use crate::web::{TOKEN, Web, request};
-use crate::{await_process, hello};
+use crate::{await_descendant, hello};
 
 fn status(web: &Web, headers: &[(&str, &str)]) -> u16 {
     web.send("POST /mcp", headers, &request(1, "initialize", hello("2025-11-25"))).head().status
@@ -99,7 +99,7 @@ fn the_token_reaches_neither_the_log_nor_the_daemon() {
         "[tools.leak]\ndescription = 'Leaks.'\ncommand = ['echo', '${TOOLCELL_TOKEN}']",
     );
     let web = Web::start_with(&folder, &["--policy", &policy], &environment);
-    await_process(web.child.id(), "sandboxd");
+    await_descendant(web.child.id(), "sandboxd");
     let answer = web.modern("tools/call", serde_json::json!({"name": "leak"})).json();
     assert_eq!(answer["result"]["isError"], true);
     assert_contains(&answer.to_string(), "TOOLCELL_TOKEN");

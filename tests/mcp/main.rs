@@ -1,6 +1,7 @@
 //! The front-end: MCP on each transport, real clients, and the `toolcell` command.
 
 mod bad_requests;
+mod batches;
 mod cli;
 mod clients;
 mod conformance;
@@ -12,10 +13,10 @@ mod jq_command;
 mod paging;
 mod protocol;
 mod results;
-mod web;
 
 use serde_json::{Value, json};
-use toolcell_harness::{eventually, processes};
+use toolcell_harness::processes::{self, await_descendant};
+use toolcell_harness::{MODERN, eventually, hello, modern, web};
 
 /// The jq bundle, a tool that streams three lines, and two that do not end by themselves.
 const POLICY: &str = r#"
@@ -39,34 +40,8 @@ stream = true
 limits = { timeout = "600s" }
 "#;
 
-const MODERN: &str = "2026-07-28";
-
-/// Adds what revision 2026-07-28 puts in every request in place of a handshake.
-fn modern(mut params: Value) -> Value {
-    params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
-    params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
-    params
-}
-
-fn hello(revision: &str) -> Value {
-    let client = json!({"name": "test", "version": "1"});
-    json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client})
-}
-
 fn jq(filter: &str) -> Value {
     json!({"filter_expr": filter, "compact": true})
-}
-
-/// Waits for a process of this name beneath `ancestor`.
-fn await_process(ancestor: u32, name: &str) -> u32 {
-    let find =
-        || processes::descendants(ancestor).into_iter().find(|&pid| processes::name(pid) == name);
-    let mut found = None;
-    eventually(&format!("{name} runs"), || {
-        found = find();
-        found.is_some()
-    });
-    found.unwrap()
 }
 
 fn await_death(pid: u32) {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use toolcell_harness::{Daemon, Folder, Mcp, Ran, assert_contains};
 
 use crate::web::request;
-use crate::{MODERN, POLICY, await_death, await_process, hello, jq, modern};
+use crate::{MODERN, POLICY, await_death, await_descendant, hello, jq, modern};
 
 const PROMPT: &str = r#"
 [prompts.monthly]
@@ -144,7 +144,7 @@ fn cancelling_kills_the_tool_and_brings_no_answer() {
     let folder = Folder::new();
     for (mut mcp, era) in both_eras(&folder, &["--policy", &folder.write_policy(POLICY)]) {
         let id = mcp.send("tools/call", era(json!({"name": "wait"})));
-        let tool = await_process(mcp.child.id(), "sleep");
+        let tool = await_descendant(mcp.child.id(), "sleep");
         mcp.notify("notifications/cancelled", json!({"requestId": id}));
         await_death(tool);
         mcp.result("tools/call", era(json!({"name": "count"})));
@@ -157,7 +157,7 @@ fn a_burst_of_cancellations_harms_no_other_call() {
     let folder = Folder::new();
     let mut mcp = folder.serve_policy(POLICY);
     mcp.start_call("wait", "{}");
-    let bystander = await_process(mcp.child.id(), "sleep");
+    let bystander = await_descendant(mcp.child.id(), "sleep");
     for _ in 0..10 {
         let ids: Vec<_> = (0..150).map(|_| mcp.start_call("wait", "{}")).collect();
         for id in ids {
@@ -303,7 +303,7 @@ fn a_socket_works_as_stdin_and_stdout() {
 fn closing_stdin_ends_the_server_and_its_daemon() {
     let folder = Folder::new();
     let mut mcp = folder.serve_policy(POLICY);
-    let daemon = await_process(mcp.child.id(), "sandboxd");
+    let daemon = await_descendant(mcp.child.id(), "sandboxd");
     mcp.close_stdin();
     assert!(mcp.child.wait().unwrap().success());
     await_death(daemon);
@@ -344,7 +344,7 @@ fn nothing_outlives_a_client_that_has_gone() {
             .stderr(File::create(folder.path("log")).unwrap())
             .spawn()
             .unwrap();
-        let tool = await_process(server.id(), "sleep");
+        let tool = await_descendant(server.id(), "sleep");
         drop(ours);
         await_death(tool);
         assert!(server.wait().unwrap().success());

@@ -40,7 +40,8 @@ fn arguments(json: Option<String>, pairs: Vec<(String, String)>) -> Result<Vec<u
         Some(json) if json == "-" => read_stdin()?,
         json => json.unwrap_or_else(|| "{}".into()).into(),
     };
-    let mut object: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(&json)
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+    let mut object: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(json)
         .map_err(|error| format!("--json needs a JSON object: {error}"))?;
 
     for (name, value) in toolcell_proto::pairs::into_arguments(pairs) {

@@ -1,7 +1,7 @@
 //! Bodies, counted as they pass: a request's against the budget, a response's in the backlog.
 
 use axum::body::{Body, HttpBody};
-use axum::response::{ErrorResponse, Response, Result};
+use axum::response::{IntoResponse, Response, Result};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use hyper::StatusCode;
@@ -10,10 +10,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::PATIENCE;
 use crate::mcp::budget::{Backlog, Budget, Charge, SMALL_BYTES, Unread};
-use crate::mcp::message::{Collector, Incoming, Rejection};
+use crate::mcp::message::{Collector, Received, Rejection};
 
 /// Reads to the end even past the limit: a client that is still sending cannot take an answer.
-pub async fn read(body: Body, budget: &Budget) -> Result<Incoming> {
+pub async fn read(body: Body, budget: &Budget) -> Result<Received> {
     let (mut collector, mut charge) = (Collector::default(), Charge::default());
     let mut chunks = body.into_data_stream();
     let mut deadline = Instant::now() + PATIENCE;
@@ -28,7 +28,11 @@ pub async fn read(body: Body, budget: &Budget) -> Result<Incoming> {
         collector.push(&chunk);
     }
     let text = collector.finish().map_err(|it| refuse(StatusCode::PAYLOAD_TOO_LARGE, it))?;
-    Incoming::decode(&text, charge, budget).await.map_err(|it| refuse(StatusCode::BAD_REQUEST, it))
+    Ok(Received::new(text, charge))
+}
+
+pub fn bad_request(rejection: Rejection) -> Response {
+    refuse(StatusCode::BAD_REQUEST, rejection)
 }
 
 /// Keeps each piece of a large or streamed body in the backlog until hyper has written it.
@@ -54,7 +58,7 @@ impl AsRef<[u8]> for Piece {
     }
 }
 
-fn refuse(status: StatusCode, rejection: Rejection) -> ErrorResponse {
+fn refuse(status: StatusCode, rejection: Rejection) -> Response {
     let answer = serde_json::json!(rejection.answer()).to_string();
-    (status, [(CONTENT_TYPE, "application/json")], answer).into()
+    (status, [(CONTENT_TYPE, "application/json")], answer).into_response()
 }

@@ -1,5 +1,6 @@
 //! MCP over HTTP: the listener, and the one way in to every route.
 
+mod batch;
 mod body;
 mod gate;
 mod places;
@@ -40,7 +41,7 @@ const MAX_HEADER_BYTES: usize = 32 << 10;
 struct Routes {
     gate: Gate,
     backlog: Backlog,
-    streamable: Streamable,
+    streamable: Arc<Streamable>,
     sse: Option<Sse>,
 }
 
@@ -52,7 +53,8 @@ pub async fn serve(daemon: Daemon, address: SocketAddr, flags: HttpFlags) -> Res
     let server = Server::start(daemon);
     let sse = flags.sse.then(|| Sse::new(server.clone()));
     let backlog = server.backlog.clone();
-    let routes = Arc::new(Routes { gate, backlog, streamable: Streamable::new(server), sse });
+    let streamable = Arc::new(Streamable::new(server));
+    let routes = Arc::new(Routes { gate, backlog, streamable, sse });
     tracing::info!("listening on http://{}/mcp", listener.local_addr()?);
     loop {
         match listener.accept().await {

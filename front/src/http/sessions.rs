@@ -20,6 +20,7 @@ pub struct Session {
     /// Shared by the session's open streams, so each notice goes out on one of them.
     pub notices: tokio::sync::Mutex<Notices>,
     pub closed: CancellationToken,
+    pub takes_batches: bool,
     running: Mutex<HashMap<RequestId, CancellationToken>>,
     last_used: Mutex<Instant>,
 }
@@ -55,7 +56,7 @@ impl Drop for Running {
 pub struct Sessions(Mutex<HashMap<String, Arc<Session>>>);
 
 impl Sessions {
-    pub fn open(&self, notices: Notices) -> String {
+    pub fn open(&self, notices: Notices, takes_batches: bool) -> String {
         let mut sessions = lock(&self.0);
         if sessions.len() >= MAX_SESSIONS {
             // Whatever else holds a session holds a connection, and those are fewer.
@@ -68,6 +69,7 @@ impl Sessions {
         let session = Session {
             notices: notices.into(),
             closed: CancellationToken::new(),
+            takes_batches,
             running: Mutex::default(),
             last_used: Instant::now().into(),
         };

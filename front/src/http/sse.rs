@@ -19,6 +19,9 @@ use crate::{lock, unguessable_id};
 
 pub const POST_PATH: &str = "/messages";
 pub const NO_SESSION: &str = "no such session; start a new one\n";
+pub const EVENT_STREAM: &str = "text/event-stream";
+/// Has a proxy pass each event on as it comes.
+pub const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");
 
 pub struct Sse {
     server: Arc<Server>,
@@ -55,7 +58,8 @@ impl Sse {
         let inbox = lock(&self.inboxes).get(request.uri().query().unwrap_or_default()).cloned();
         let inbox = inbox.ok_or((StatusCode::NOT_FOUND, NO_SESSION))?;
         inbox.await_room().await;
-        inbox.deliver(body::read(request.into_body(), &self.server.budget).await?).await;
+        let received = body::read(request.into_body(), &self.server.budget).await?;
+        inbox.deliver(received).await.map_err(body::bad_request)?;
         Ok(StatusCode::ACCEPTED)
     }
 }
@@ -67,5 +71,5 @@ pub fn message(json: &str) -> Event {
 /// An event stream, with comments in quiet times so that a client that has gone is noticed.
 pub fn respond(events: impl Stream<Item = Event> + Send + 'static) -> Response {
     let events = axum::response::Sse::new(events.map(Ok::<_, Infallible>));
-    ([("x-accel-buffering", "no")], events.keep_alive(KeepAlive::default())).into_response()
+    ([UNBUFFERED], events.keep_alive(KeepAlive::default())).into_response()
 }

@@ -10,21 +10,21 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response, Result};
 use futures_util::{StreamExt, stream};
 use hyper::header::{ALLOW, CONTENT_TYPE};
+use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
-use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcNotification, JsonRpcRequest,
-    ProtocolVersion, ServerJsonRpcMessage,
-};
+use rmcp::model::{ProtocolVersion, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 
 use super::sessions::{Running, Session, Sessions};
-use super::{body, sse};
+use super::sse::{self, EVENT_STREAM};
+use super::{batch, body};
+use crate::mcp::message::{BATCH_REVISION, Incoming, Received};
 use crate::mcp::{Handler, Server};
 
 const SESSION_HEADER: &str = "mcp-session-id";
-const EVENT_STREAM: &str = "text/event-stream";
+const REVISION_HEADER: &str = "mcp-protocol-version";
 
 pub struct Streamable {
     server: Arc<Server>,
@@ -45,7 +45,7 @@ impl Streamable {
         Self { server, rmcp, sessions: Sessions::default() }
     }
 
-    pub async fn answer(&self, request: Request) -> Result<Response> {
+    pub async fn answer(self: &Arc<Self>, request: Request) -> Result<Response> {
         let id = request.headers().get(SESSION_HEADER).map(|id| id.to_str().unwrap_or_default());
         let session = id.and_then(|id| self.sessions.get(id));
         match (request.method(), id, session) {
@@ -64,46 +64,94 @@ impl Streamable {
         }
     }
 
-    async fn post(&self, request: Request, session: Option<Arc<Session>>) -> Result<Response> {
-        let (mut parts, body) = request.into_parts();
-        let incoming = body::read(body, &self.server.budget).await?;
-        parts.extensions.insert(incoming.luggage);
-        let request = Request::from_parts(parts, Body::from(incoming.text));
-        let response = async { self.rmcp.handle(request).await.map(Body::new) };
+    async fn post(
+        self: &Arc<Self>,
+        request: Request,
+        session: Option<Arc<Session>>,
+    ) -> Result<Response> {
+        let (parts, body) = request.into_parts();
+        let received = body::read(body, &self.server.budget).await?;
+        if received.is_batch() && takes_batches(&parts, session.as_deref()) {
+            let members = received.into_members().map_err(body::bad_request)?;
+            return Ok(self.clone().serve_batch(parts, members, session).await);
+        }
+        let incoming = received.decode(&self.server.budget).await.map_err(body::bad_request)?;
+        Ok(self.serve(parts, incoming, session).await)
+    }
 
-        Ok(match (incoming.message, session) {
-            (
-                ClientJsonRpcMessage::Request(JsonRpcRequest {
-                    request: ClientRequest::InitializeRequest(_),
-                    ..
-                }),
-                _,
-            ) => {
-                let notices = self.server.changes.notices();
-                let response = response.await;
-                let id = response.status().is_success().then(|| self.sessions.open(notices));
-                (id.map(|id| [(SESSION_HEADER, id)]), response).into_response()
+    /// Each member is served as if it had been posted by itself.
+    async fn serve_batch(
+        self: Arc<Self>,
+        parts: Parts,
+        members: Vec<Received>,
+        session: Option<Arc<Session>>,
+    ) -> Response {
+        // rmcp checks the headers of a notification, and does nothing more with it.
+        let nothing = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+        let checked = self.ask_rmcp(parts.clone(), nothing.into()).await;
+        if !checked.status().is_success() {
+            return checked;
+        }
+        let (answers, response) = batch::merge(self.server.backlog.clone());
+        answers.clone().spawn(async move {
+            for member in members {
+                let incoming = member.decode(&self.server.budget).await;
+                let is_answered = incoming.as_ref().map_or(true, |it| it.request_id().is_some());
+                if is_answered {
+                    self.server.backlog.await_room().await;
+                }
+                let (this, parts, session) = (self.clone(), parts.clone(), session.clone());
+                answers.add(async move {
+                    match incoming {
+                        Ok(incoming) => this.serve(parts, incoming, session).await,
+                        Err(rejection) => body::bad_request(rejection),
+                    }
+                });
             }
-            (ClientJsonRpcMessage::Request(request), Some(session)) => {
-                until_cancelled(session.begin(request.id), response).await
+        });
+        response.await
+    }
+
+    async fn serve(
+        &self,
+        mut parts: Parts,
+        incoming: Incoming,
+        session: Option<Arc<Session>>,
+    ) -> Response {
+        parts.extensions.insert(incoming.luggage.clone());
+        let response = self.ask_rmcp(parts, incoming.text.clone().into());
+
+        if let Some(revision) = incoming.handshake() {
+            let notices = self.server.changes.notices();
+            let response = response.await;
+            let open = || self.sessions.open(notices, *revision == BATCH_REVISION);
+            let id = response.status().is_success().then(open);
+            return (id.map(|id| [(SESSION_HEADER, id)]), response).into_response();
+        }
+        if let Some(session) = session {
+            if let Some(id) = incoming.request_id() {
+                return until_cancelled(session.begin(id.clone()), response).await;
             }
-            (
-                ClientJsonRpcMessage::Notification(JsonRpcNotification {
-                    notification: ClientNotification::CancelledNotification(cancelled),
-                    ..
-                }),
-                Some(session),
-            ) => {
-                cancelled.params.request_id.inspect(|id| session.cancel(id));
-                response.await
+            if let Some(id) = incoming.cancels() {
+                session.cancel(id);
             }
-            _ => response.await,
-        })
+        }
+        response.await
+    }
+
+    async fn ask_rmcp(&self, parts: Parts, body: Body) -> Response {
+        self.rmcp.handle(Request::from_parts(parts, body)).await.map(Body::new)
     }
 }
 
+/// A request with no session that names no revision is of the one before that header existed.
+fn takes_batches(request: &Parts, session: Option<&Session>) -> bool {
+    request.headers.get(REVISION_HEADER).is_none_or(|named| named == BATCH_REVISION.as_str())
+        && session.is_none_or(|session| session.takes_batches)
+}
+
 fn names_unknown_revision(request: &Request) -> bool {
-    let named = request.headers().get("mcp-protocol-version");
+    let named = request.headers().get(REVISION_HEADER);
     named.is_some_and(|named| ProtocolVersion::KNOWN_VERSIONS.iter().all(|it| named != it.as_str()))
 }
 

@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
 use toolcell_proto::MAX_REQUEST_BYTES;
 
 /// A message up to this size never waits for room. The bounds on counts cover it.
 pub const SMALL_BYTES: usize = 64 << 10;
 
-const MAX_REQUESTS: usize = 512;
+/// Of tools and resources. They can last, so one more is refused: on stdio, a wait would also hold
+/// up the cancellations behind it.
+pub const MAX_CALLS: usize = 512;
+/// The places that calls cannot keep soon come free, so a request waits for one.
+const MAX_REQUESTS: usize = MAX_CALLS + 128;
 const SHARED_BYTES: usize = (64 << 20) - MAX_REQUEST_BYTES;
 
 /// Bounds the requests in flight, by count and by bytes.
 pub struct Budget {
     places: Arc<Semaphore>,
+    calls: Semaphore,
     shared_bytes: Arc<Semaphore>,
     /// Room for one whole request. Without it, half-read requests could spend all the shared
     /// bytes and then wait for each other.
@@ -27,6 +32,14 @@ pub struct Charge {
     bytes: Option<OwnedSemaphorePermit>,
     reserve: Option<OwnedSemaphorePermit>,
     place: Option<OwnedSemaphorePermit>,
+    _batch: Option<Arc<Charge>>,
+}
+
+impl Charge {
+    /// For a member of a batch, which keeps all the batch's bytes in memory.
+    pub fn within(batch: Arc<Self>) -> Self {
+        Self { _batch: Some(batch), ..Self::default() }
+    }
 }
 
 impl Default for Budget {
@@ -34,6 +47,7 @@ impl Default for Budget {
         let semaphore = |permits| Arc::new(Semaphore::new(permits));
         Self {
             places: semaphore(MAX_REQUESTS),
+            calls: Semaphore::new(MAX_CALLS),
             shared_bytes: semaphore(SHARED_BYTES),
             reserve: semaphore(1),
         }
@@ -62,6 +76,12 @@ impl Budget {
     /// Waits for a place among the requests in flight.
     pub async fn admit(&self, charge: &mut Charge) {
         charge.place = self.places.clone().acquire_owned().await.ok();
+    }
+
+    pub fn admit_call(&self) -> Result<SemaphorePermit<'_>, String> {
+        self.calls.try_acquire().map_err(|_| {
+            format!("busy: {MAX_CALLS} calls are in flight already. Try again when some have ended")
+        })
     }
 }
 

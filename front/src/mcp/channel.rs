@@ -1,46 +1,31 @@
 //! One client's session on a pair of message streams: stdio, or HTTP+SSE.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::{RoleServer, ServiceExt};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::budget::{Backlog, Unread};
-use super::message::{Incoming, Rejection};
+use super::message::{BATCH_REVISION, Incoming, Received, Rejection};
+use super::outbox::{Batch, Line, Outbox};
 use super::{Handler, Server};
+use crate::lock;
 
-/// While a client has more than this to read, no more of its requests or large outputs are taken.
-const MAX_BACKLOG_BYTES: usize = 4 << 20;
-
-/// A message for the client, as one line of JSON. It counts as unread until dropped.
-pub struct Line {
-    pub text: String,
-    _unread: [Unread; 2],
-}
-
-#[derive(Clone)]
-struct Outbox {
-    lines: mpsc::UnboundedSender<Line>,
-    backlog: Backlog,
-    server_backlog: Backlog,
-}
-
-impl Outbox {
-    fn push(&self, message: &ServerJsonRpcMessage) {
-        let text = serde_json::to_string(message).expect("MCP messages have string keys") + "\n";
-        let _unread = [&self.backlog, &self.server_backlog].map(|it| it.add(text.len()));
-        let _ = self.lines.send(Line { text, _unread });
-    }
-}
+/// The requests that came in a batch and have been neither answered nor cancelled.
+type Batched = Arc<Mutex<HashMap<RequestId, Arc<Batch>>>>;
 
 /// Takes the client's messages. Once it is dropped, the session ends with its last answer.
 pub struct Inbox {
+    server: Arc<Server>,
     messages: mpsc::Sender<ClientJsonRpcMessage>,
     outbox: Outbox,
+    takes_batches: AtomicBool,
+    batched: Batched,
 }
 
 impl Inbox {
@@ -48,7 +33,43 @@ impl Inbox {
         self.outbox.backlog.await_room().await;
     }
 
-    pub async fn deliver(&self, Incoming { mut message, luggage, .. }: Incoming) {
+    pub async fn deliver(&self, received: Received) -> Result<(), Rejection> {
+        if received.is_batch() && self.takes_batches.load(Ordering::Relaxed) {
+            self.deliver_batch(received.into_members()?).await;
+        } else {
+            self.deliver_one(received.decode(&self.server.budget).await?).await;
+        }
+        Ok(())
+    }
+
+    pub fn reject(&self, rejection: Rejection) {
+        self.outbox.push(&rejection.answer());
+    }
+
+    async fn deliver_batch(&self, members: Vec<Received>) {
+        let batch = Arc::new(Batch::new(self.outbox.clone()));
+        for member in members {
+            self.await_room().await;
+            match member.decode(&self.server.budget).await {
+                Ok(incoming) => {
+                    if let Some(id) = incoming.request_id() {
+                        lock(&self.batched).insert(id.clone(), batch.clone());
+                    }
+                    self.deliver_one(incoming).await;
+                }
+                Err(rejection) => batch.push(&rejection.answer()),
+            }
+        }
+    }
+
+    async fn deliver_one(&self, incoming: Incoming) {
+        if let Some(revision) = incoming.handshake() {
+            self.takes_batches.store(*revision == BATCH_REVISION, Ordering::Relaxed);
+        }
+        if let Some(id) = incoming.cancels() {
+            lock(&self.batched).remove(id);
+        }
+        let Incoming { mut message, luggage, .. } = incoming;
         match message {
             ClientJsonRpcMessage::Request(_) => message.insert_extension(luggage),
             ClientJsonRpcMessage::Notification(_) => {}
@@ -56,10 +77,6 @@ impl Inbox {
             ClientJsonRpcMessage::Response(_) | ClientJsonRpcMessage::Error(_) => return,
         }
         let _ = self.messages.send(message).await;
-    }
-
-    pub fn reject(&self, rejection: Rejection) {
-        self.outbox.push(&rejection.answer());
     }
 }
 
@@ -69,17 +86,14 @@ pub fn open(
     abort: CancellationToken,
 ) -> (Inbox, mpsc::UnboundedReceiver<Line>) {
     let (messages, received) = mpsc::channel(1);
-    let (lines, to_write) = mpsc::unbounded_channel();
-    let outbox = Outbox {
-        lines,
-        backlog: Backlog::new(MAX_BACKLOG_BYTES),
-        server_backlog: server.backlog.clone(),
-    };
+    let (outbox, to_write) = Outbox::new(server.backlog.clone());
+    let batched = Batched::default();
     let input_ended = abort.child_token();
-    let handler = Handler::in_session(server, outbox.backlog.clone(), input_ended.clone());
+    let handler = Handler::in_session(server.clone(), outbox.backlog.clone(), input_ended.clone());
     let transport = Channel {
         received,
         outbox: outbox.clone(),
+        batched: batched.clone(),
         input_ended,
         running: watch::Sender::default(),
     };
@@ -89,12 +103,13 @@ pub fn open(
             Err(error) => tracing::debug!("no session began: {error}"),
         }
     });
-    (Inbox { messages, outbox }, to_write)
+    (Inbox { server, messages, outbox, takes_batches: false.into(), batched }, to_write)
 }
 
 struct Channel {
     received: mpsc::Receiver<ClientJsonRpcMessage>,
     outbox: Outbox,
+    batched: Batched,
     input_ended: CancellationToken,
     /// Each request holds a receiver until its handler is done.
     running: watch::Sender<()>,
@@ -107,7 +122,15 @@ impl Transport<RoleServer> for Channel {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
-        self.outbox.push(&message);
+        let id = match &message {
+            ServerJsonRpcMessage::Response(response) => Some(&response.id),
+            ServerJsonRpcMessage::Error(error) => error.id.as_ref(),
+            _ => None,
+        };
+        match id.and_then(|id| lock(&self.batched).remove(id)) {
+            Some(batch) => batch.push(&message),
+            None => self.outbox.push(&message),
+        }
         let backlog = self.outbox.backlog.clone();
         async move {
             backlog.await_room().await;

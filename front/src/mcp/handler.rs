@@ -72,6 +72,8 @@ impl Handler {
     }
 
     async fn run(&self, target: Target, context: &Context) -> Result<Output, Fault> {
+        let busy = |message| Fault { code: Code::ResourceExhausted, message };
+        let _place = self.server.budget.admit_call().map_err(busy)?;
         let daemon = &self.server.daemon;
         let output = Output::of(daemon, target, arguments(context), context, &self.backlogs);
         let cancelled = || Err(Fault { code: Code::Cancelled, message: "cancelled".into() });

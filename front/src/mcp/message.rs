@@ -9,17 +9,22 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolRequest, ClientJsonRpcMessage, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
+    CallToolRequest, ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcRequest,
+    ProtocolVersion, RequestId, ServerJsonRpcMessage,
 };
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use toolcell_proto::MAX_REQUEST_BYTES;
 
-use super::budget::{Budget, Charge};
+use super::budget::{Budget, Charge, MAX_CALLS};
 use super::outline::Outline;
 
 pub const REQUEST_TOO_LARGE: &str = "the request is over the limit of 16 MiB. Put large input in \
     a file inside a root, and name it in `files`";
+
+/// The one revision that has JSON-RPC batches.
+pub const BATCH_REVISION: ProtocolVersion = ProtocolVersion::V_2025_03_26;
 
 /// All of a message but the arguments is parsed into a tree many times its size.
 const MAX_ENVELOPE_BYTES: usize = 1 << 20;
@@ -43,6 +48,10 @@ impl Rejection {
         let mut outline = Outline::default();
         outline.push(text);
         Self { id: outline.id(), error: error.into() }
+    }
+
+    fn invalid(text: &[u8], why: impl Into<Cow<'static, str>>) -> Self {
+        Self::of(text, ErrorData::invalid_request(why, None))
     }
 
     fn unreadable(text: &[u8], error: serde_json::Error) -> Self {
@@ -91,6 +100,29 @@ pub struct Incoming {
     pub luggage: Luggage,
 }
 
+impl Incoming {
+    /// The revision that it asks for, if it is a handshake. One that we know is always granted.
+    pub fn handshake(&self) -> Option<&ProtocolVersion> {
+        let ClientJsonRpcMessage::Request(request) = &self.message else { return None };
+        let ClientRequest::InitializeRequest(hello) = &request.request else { return None };
+        Some(&hello.params.protocol_version)
+    }
+
+    /// The request that it cancels, if any.
+    pub fn cancels(&self) -> Option<&RequestId> {
+        let ClientJsonRpcMessage::Notification(message) = &self.message else { return None };
+        let ClientNotification::CancelledNotification(it) = &message.notification else {
+            return None;
+        };
+        it.params.request_id.as_ref()
+    }
+
+    pub fn request_id(&self) -> Option<&RequestId> {
+        let ClientJsonRpcMessage::Request(request) = &self.message else { return None };
+        Some(&request.id)
+    }
+}
+
 #[derive(Deserialize)]
 struct Envelope<'a> {
     #[serde(borrow, default)]
@@ -111,19 +143,59 @@ fn even_null<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Option<&'a RawV
     Deserialize::deserialize(deserializer).map(Some)
 }
 
-impl Incoming {
-    /// A request waits here for its place. A notification, such as a cancellation, does not.
-    pub async fn decode(
-        whole: &Bytes,
-        mut charge: Charge,
-        budget: &Budget,
-    ) -> Result<Self, Rejection> {
-        let invalid = |why| Rejection::of(whole, ErrorData::invalid_request(why, None));
-        let unreadable = |error| Rejection::unreadable(whole, error);
-        if whole.trim_ascii_start().starts_with(b"[") {
-            return Err(invalid("batches are not supported; send each message by itself"));
+/// A line or a body, or a member of the batch that it held.
+pub struct Received {
+    text: Bytes,
+    charge: Charge,
+    is_member: bool,
+}
+
+impl Received {
+    pub fn new(text: Bytes, charge: Charge) -> Self {
+        Self { text, charge, is_member: false }
+    }
+
+    pub fn is_batch(&self) -> bool {
+        self.text.trim_ascii_start().starts_with(b"[")
+    }
+
+    pub fn into_members(self) -> Result<Vec<Self>, Rejection> {
+        let Self { text, charge, .. } = self;
+        let unreadable = |error| Rejection::unreadable(&text, error);
+        // Counted first, which takes no memory.
+        let count = serde_json::from_slice::<Vec<IgnoredAny>>(&text).map_err(unreadable)?.len();
+        if !(1..=MAX_CALLS).contains(&count) {
+            let why = format!("a batch holds 1 to {MAX_CALLS} messages, and this one has {count}");
+            return Err(Rejection::invalid(&text, why));
         }
+        let members: Vec<&RawValue> = serde_json::from_slice(&text).map_err(unreadable)?;
+        let batch = Arc::new(charge);
+        let member = |member: &RawValue| Self {
+            text: text.slice_ref(member.get().as_bytes()),
+            charge: Charge::within(batch.clone()),
+            is_member: true,
+        };
+        Ok(members.into_iter().map(member).collect())
+    }
+
+    /// A request waits here for its place. A notification, such as a cancellation, does not.
+    pub async fn decode(self, budget: &Budget) -> Result<Incoming, Rejection> {
+        if self.is_batch() {
+            let why = if self.is_member {
+                "a batch cannot hold another"
+            } else {
+                "only revision 2025-03-26 has batches; send each message by itself"
+            };
+            return Err(Rejection::invalid(&self.text, why));
+        }
+        let Self { text, mut charge, is_member } = self;
+        let whole = &text;
+        let invalid = |why| Rejection::invalid(whole, why);
+        let unreadable = |error| Rejection::unreadable(whole, error);
         let Envelope { method, params, id } = serde_json::from_slice(whole).map_err(unreadable)?;
+        if is_member && method == "initialize" {
+            return Err(invalid("`initialize` cannot be part of a batch"));
+        }
         let is_call = method == "tools/call";
 
         let (text, arguments) = match params.and_then(|params| params.arguments) {
@@ -150,7 +222,7 @@ impl Incoming {
             budget.admit(&mut charge).await;
         }
         let charge = is_charged.then(|| Arc::new(charge));
-        Ok(Self { message, text, luggage: Luggage { arguments, _charge: charge } })
+        Ok(Incoming { message, text, luggage: Luggage { arguments, _charge: charge } })
     }
 }
 

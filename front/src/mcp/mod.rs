@@ -6,6 +6,7 @@ pub mod changes;
 pub mod channel;
 mod handler;
 pub mod message;
+mod outbox;
 mod outline;
 mod output;
 mod pages;

@@ -10,6 +10,7 @@ use toolcell_proto::start::Target;
 use toolcell_proto::{Delivery, End};
 
 use super::budget::{Backlog, SMALL_BYTES};
+use super::pages;
 use crate::daemon::{Call, Daemon, Fault};
 
 /// More lines than this in one chunk go out as one notice, so a flood costs the client little.
@@ -33,6 +34,7 @@ impl Output {
         request: &RequestContext<RoleServer>,
         backlogs: &[Backlog],
     ) -> Result<Self, Fault> {
+        let is_tool = matches!(target, Target::Tool(_));
         let mut call = Call::start(daemon, target, arguments, stream::empty()).await?;
         let mut output = Self::default();
         let mut progress = Progress::default();
@@ -47,7 +49,7 @@ impl Output {
                     if output.delivery.stream && bytes.contains(&b'\n') {
                         progress.report(&output.stdout, request).await;
                     }
-                    await_room(backlogs, output.stdout.len()).await;
+                    await_room(backlogs, output.bytes_for_client(is_tool)).await;
                 }
                 Event::Stderr(bytes) => output.stderr.extend_from_slice(&bytes),
                 Event::End(end) => {
@@ -57,6 +59,14 @@ impl Output {
             }
             event = call.next().await.unwrap_or_else(|fault| Event::End(fault.into()));
         }
+    }
+
+    /// A tool that sends only its first page need not wait for what others leave unread.
+    fn bytes_for_client(&self, is_tool: bool) -> usize {
+        if is_tool && !self.delivery.stream && pages::applies_to(&self.delivery) {
+            return self.stdout.len().min(pages::page_bytes(&self.delivery));
+        }
+        self.stdout.len()
     }
 }
 

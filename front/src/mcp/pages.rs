@@ -28,6 +28,10 @@ pub fn applies_to(delivery: &Delivery) -> bool {
     delivery.form() != Form::Media && delivery.output_limit > delivery.reply_limit
 }
 
+pub fn page_bytes(delivery: &Delivery) -> usize {
+    usize::try_from(delivery.reply_limit).unwrap_or(usize::MAX)
+}
+
 pub fn tool() -> Tool {
     let schema = json!({
         "type": "object",
@@ -96,7 +100,7 @@ impl Default for Pages {
 
 impl Pages {
     pub fn first(&self, mut output: Vec<u8>, delivery: &Delivery) -> Page {
-        let page_bytes = usize::try_from(delivery.reply_limit).unwrap_or(usize::MAX);
+        let page_bytes = page_bytes(delivery);
         if !applies_to(delivery) || page_length(&output, page_bytes) == output.len() {
             return Page { bytes: output.into(), place: None };
         }
@@ -149,6 +153,7 @@ fn parse(arguments: &[u8]) -> Result<(String, usize), String> {
     let offset = match object.remove("offset") {
         None | Some(Value::Null) => Some(0),
         Some(Value::String(digits)) => digits.parse().ok(),
+        // By way of text, so that 8.0 passes and 8.5 does not.
         Some(number) => number.as_f64().and_then(|number| number.to_string().parse().ok()),
     };
     match (object.remove("id"), offset) {

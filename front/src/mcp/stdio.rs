@@ -16,8 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::budget::Charge;
-use super::channel::{self, Inbox, Line};
-use super::message::{Collector, Incoming};
+use super::channel::{self, Inbox};
+use super::message::{Collector, Received};
+use super::outbox::Line;
 use crate::Error;
 
 const READ_BYTES: usize = 256 << 10;
@@ -84,18 +85,17 @@ impl Stream {
 async fn read(stdin: Reader, server: &Server, inbox: &Inbox) -> io::Result<()> {
     let mut stdin = BufReader::with_capacity(READ_BYTES, stdin);
     while let Some(line) = next_line(&mut stdin).await? {
-        let incoming = match line.finish() {
+        let delivered = match line.finish() {
             Ok(text) if text.trim_ascii().is_empty() => continue,
             Ok(text) => {
                 let mut charge = Charge::default();
                 server.budget.cover(&mut charge, text.len()).await;
-                Incoming::decode(&text, charge, &server.budget).await
+                inbox.deliver(Received::new(text, charge)).await
             }
             Err(rejection) => Err(rejection),
         };
-        match incoming {
-            Ok(incoming) => inbox.deliver(incoming).await,
-            Err(rejection) => inbox.reject(rejection),
+        if let Err(rejection) = delivered {
+            inbox.reject(rejection);
         }
         inbox.await_room().await;
     }

@@ -4,6 +4,7 @@ mod daemon;
 mod mcp;
 pub mod probe;
 pub mod processes;
+pub mod web;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 pub use daemon::Daemon;
-pub use mcp::{Mcp, Reply};
+pub use mcp::{MODERN, Mcp, Reply, hello, modern};
 
 /// How long a test waits for something that should happen at once. Generous, for emulated guests.
 pub const PATIENCE: Duration = Duration::from_secs(60);

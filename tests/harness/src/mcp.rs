@@ -10,6 +10,21 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+pub const MODERN: &str = "2026-07-28";
+
+/// Adds what revision 2026-07-28 puts in every request in place of a handshake.
+pub fn modern(mut params: Value) -> Value {
+    params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
+    params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+    params
+}
+
+/// The parameters of `initialize`.
+pub fn hello(revision: &str) -> Value {
+    let client = json!({"name": "harness", "version": "1"});
+    json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client})
+}
+
 pub struct Mcp {
     pub child: Child,
     /// The result of `initialize`, or null before it.
@@ -45,10 +60,7 @@ impl Mcp {
     /// Starts a server and completes the handshake.
     pub fn connect(command: &mut Command) -> Self {
         let mut mcp = Self::spawn(command);
-        let client = json!({"name": "harness", "version": "1"});
-        let hello =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
-        mcp.server = mcp.result("initialize", hello);
+        mcp.server = mcp.result("initialize", hello("2025-06-18"));
         mcp.notify("notifications/initialized", json!({}));
         mcp
     }

@@ -3,12 +3,11 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Child;
+use std::process::{Child, Command};
 
 use serde_json::{Value, json};
-use toolcell_harness::{Folder, PATIENCE, eventually};
 
-use crate::{MODERN, hello, modern};
+use crate::{Folder, MODERN, PATIENCE, eventually, hello, modern};
 
 pub const TOKEN: &str = "a-token-for-tests-0123456789";
 
@@ -24,9 +23,14 @@ impl Web {
     }
 
     pub fn start_with(folder: &Folder, flags: &[&str], environment: &[(&str, &str)]) -> Self {
-        let log = folder.path("http.log");
         let mut command = folder.command("toolcell", &["serve", "--http", "0"]);
-        command.args(flags).envs(environment.iter().copied()).stderr(File::create(&log).unwrap());
+        Self::spawn(folder, command.args(flags).envs(environment.iter().copied()))
+    }
+
+    /// Starts a server and waits until it listens.
+    pub fn spawn(folder: &Folder, command: &mut Command) -> Self {
+        let log = folder.path("http.log");
+        command.stderr(File::create(&log).unwrap());
         let mut web = Self { child: command.spawn().unwrap(), port: 0, log };
         eventually("the server listens", || {
             assert!(web.child.try_wait().unwrap().is_none(), "{}", web.log());
