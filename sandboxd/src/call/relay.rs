@@ -29,26 +29,32 @@ pub async fn feed(
     input: &mut Input,
     output: &Output,
 ) -> Verdict {
-    if !matches!(&stdin, Stdin::Bytes(bytes) if bytes.is_empty()) {
-        let mut pipe = match pipe::Sender::from_owned_fd(pipe.into()).during("write to the tool") {
-            Ok(pipe) => pipe,
-            Err(fault) => return fault.into(),
-        };
-        if let Stdin::Bytes(bytes) = stdin {
-            let _ = pipe.write_all(&bytes).await;
-        } else {
+    match pour(pipe, stdin, input, output).await {
+        Ok(()) => std::future::pending().await,
+        Err(verdict) => verdict,
+    }
+}
+
+async fn pour(
+    pipe: io::PipeWriter,
+    stdin: Stdin,
+    input: &mut Input,
+    output: &Output,
+) -> Result<(), Verdict> {
+    let watched = || pipe::Sender::from_owned_fd(pipe.into()).during("write to the tool");
+    match stdin {
+        Stdin::Bytes(bytes) if bytes.is_empty() => {}
+        Stdin::Bytes(bytes) => _ = watched()?.write_all(&bytes).await,
+        Stdin::Caller => {
+            let mut pipe = watched()?;
             output.announce().await;
-            while let Some(chunk) = input.next().await {
-                let Ok(chunk) = chunk else { return Verdict::Cancelled };
-                if pipe.write_all(&chunk).await.is_err() {
-                    break;
-                }
+            while let Some(chunk) = input.next().await
+                && pipe.write_all(&chunk.map_err(|_| Verdict::Cancelled)?).await.is_ok()
+            {
             }
         }
-    } else {
-        drop(pipe);
     }
-    std::future::pending().await
+    Ok(())
 }
 
 /// Whether a step goes on writing after its reader has ended. Then its pipe is closed, as in a

@@ -1,33 +1,30 @@
 //! Running the daemon: on a socket for all callers, or privately for one front-end.
 
-use std::cell::RefCell;
+mod door;
+mod signals;
+
 use std::ffi::CString;
-use std::fs::{self, Permissions};
-use std::future::poll_fn;
-use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net as blocking;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
+use std::{fs, io};
 
 use futures_util::{StreamExt, stream};
 use nix::unistd::{Uid, User, initgroups, setresgid, setresuid, setuid};
-use sd_notify::NotifyState;
-use tokio::net::{UnixListener, UnixStream};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::net::UnixStream;
 use tonic::transport::server::Connected;
 use tracing::level_filters::LevelFilter;
 
 use crate::audit::Audit;
 use crate::daemon::{Daemon, Settings};
 use crate::host::Machine;
-use crate::host::unit::Unit;
 use crate::load::Origin;
 use crate::rpc::{self, Accounts, Connection};
-use crate::{During, Fault, lock, log};
+use crate::{During, Fault, log};
+use door::Door;
+use signals::Signals;
 
 /// After the last call has ended, how long its caller gets to read the answer.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -154,68 +151,6 @@ async fn accept(door: &Door, accounts: &mut Accounts, daemon: &Daemon) -> Connec
     }
 }
 
-/// The listening socket. It closes as a stop begins, so that nobody waits on a daemon that will not
-/// answer, and a successor can start. systemd keeps a socket of its own open.
-struct Door {
-    listener: RefCell<Option<UnixListener>>,
-    own_path: Option<PathBuf>,
-}
-
-impl Door {
-    fn open(path: PathBuf) -> Result<Self, Fault> {
-        let passed = listenfd::ListenFd::from_env()
-            .take_unix_listener(0)
-            .during("take the socket from systemd")?;
-        let (listener, own_path) = match passed {
-            Some(listener) => (listener, None),
-            None => (bind(&path)?, Some(path)),
-        };
-        let listener = listener
-            .set_nonblocking(true)
-            .and_then(|()| UnixListener::from_std(listener))
-            .during("listen")?;
-        Ok(Self { listener: Some(listener).into(), own_path })
-    }
-
-    async fn accept(&self) -> io::Result<UnixStream> {
-        poll_fn(|context| match &*self.listener.borrow() {
-            Some(listener) => listener.poll_accept(context).map_ok(|(stream, _)| stream),
-            None => Poll::Pending,
-        })
-        .await
-    }
-
-    /// Only the first time: after that, the path may be a successor's.
-    fn close(&self) {
-        if let Some((_listener, path)) = self.listener.take().zip(self.own_path.as_ref()) {
-            let _ = fs::remove_file(path);
-        }
-    }
-}
-
-impl Drop for Door {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-/// Anyone may connect. The policy says who may call, and the others are told why not.
-fn bind(path: &Path) -> Result<blocking::UnixListener, Fault> {
-    let bind = || {
-        let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
-        if is_socket
-            && blocking::UnixStream::connect(path)
-                .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
-        {
-            fs::remove_file(path)?;
-        }
-        path.parent().map(fs::create_dir_all).transpose()?;
-        let listener = blocking::UnixListener::bind(path)?;
-        fs::set_permissions(path, Permissions::from_mode(0o666)).map(|()| listener)
-    };
-    bind().during(format_args!("listen on {}", path.display()))
-}
-
 fn become_user(name: &str) -> io::Result<()> {
     let user = User::from_name(name)?.ok_or_else(|| io::Error::other("there is no such user"))?;
     if user.uid.is_root() {
@@ -229,75 +164,4 @@ fn become_user(name: &str) -> io::Result<()> {
         return Err(io::Error::other("root could be regained; clear the process's securebits"));
     }
     Ok(nix::sys::prctl::set_no_new_privs()?)
-}
-
-/// Leaves the file that `dist/reload` waits for. It is empty if the new policy is in force.
-fn answer_reload(daemon: &Daemon) -> io::Result<()> {
-    let Some(folder) = Unit::own().and(std::env::var_os("RUNTIME_DIRECTORY")) else {
-        return Ok(());
-    };
-    let mut answer = tempfile::NamedTempFile::new_in(&folder)?;
-    answer.write_all(lock(&daemon.reload_error).as_deref().unwrap_or_default().as_bytes())?;
-    Ok(answer.persist(Path::new(&folder).join("reload-error")).map(drop)?)
-}
-
-/// Caught from the start, so that an early SIGHUP does not end the daemon.
-struct Signals {
-    reload: Signal,
-    terminate: Signal,
-    interrupt: Signal,
-    /// An audit file at its size limit must be an error, and not the end.
-    _file_too_large: Signal,
-}
-
-impl Signals {
-    fn catch() -> Result<Self, Fault> {
-        let catch = |kind| signal(kind).during("catch signals");
-        Ok(Self {
-            reload: catch(SignalKind::hangup())?,
-            terminate: catch(SignalKind::terminate())?,
-            interrupt: catch(SignalKind::interrupt())?,
-            _file_too_large: catch(SignalKind::from_raw(nix::libc::SIGXFSZ))?,
-        })
-    }
-
-    /// Reloads when asked, keeps systemd informed, and returns when it is time to stop.
-    async fn attend(mut self, daemon: &Daemon, origin: &Origin, is_service: bool) {
-        // A private daemon may have inherited the notification socket of its client's service.
-        let notify =
-            |states: &[NotifyState]| _ = is_service.then(|| sd_notify::notify(false, states));
-        let mut watchdog_micros = 0;
-        if is_service && sd_notify::watchdog_enabled(false, &mut watchdog_micros) {
-            let mut beats = tokio::time::interval(Duration::from_micros(watchdog_micros / 3 + 1));
-            tokio::spawn(async move {
-                loop {
-                    beats.tick().await;
-                    // One that fails, as when descriptors run out, must not be the last.
-                    let _ = sd_notify::notify(false, &[NotifyState::Watchdog]);
-                }
-            });
-        }
-        loop {
-            let stale = if lock(&daemon.reload_error).is_some() {
-                "; the last reload was refused"
-            } else {
-                ""
-            };
-            notify(&[
-                NotifyState::Ready,
-                NotifyState::Status(&format!("policy {}{stale}", daemon.policy().hash())),
-            ]);
-            tokio::select! {
-                _ = self.reload.recv() => {}
-                _ = self.terminate.recv() => break,
-                _ = self.interrupt.recv() => break,
-            }
-            daemon.reload(origin).await;
-            if is_service && let Err(error) = answer_reload(daemon) {
-                tracing::warn!("cannot tell systemd how the reload ended: {error}");
-            }
-        }
-        notify(&[NotifyState::Stopping]);
-        tracing::info!("stopping once the running calls have ended");
-    }
 }
