@@ -94,6 +94,7 @@ fn write_opens_a_tree_for_plain_files() {
             (&["read", &at("a")], "ok"),
             (&["mkdir", &at("deep")], "ok"),
             (&["rename", &at("a"), &at("b")], "ok"),
+            (&["link", &at("b"), &at("deep/b")], if landlock_abi() >= 2 { "ok" } else { "EXDEV" }),
             (&["truncate", &at("b")], if landlock_abi() >= 3 { "ok" } else { "EPERM" }),
             (&["rename", &at("b"), &folder.path("b")], "EACCES"),
             (&["link", &secret, &at("stolen")], "EXDEV"),
