@@ -11,7 +11,7 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
 use tonic::Status;
 use toolcell_proto::call_event::Event;
-use toolcell_proto::{Admitted, CallEvent, Delivery, End, MAX_REQUEST_BYTES, Start};
+use toolcell_proto::{Admitted, CallEvent, Delivery, End, MAX_CHUNK_BYTES, MAX_REQUEST_BYTES, Start};
 
 use super::verdict::Verdict;
 use crate::lock;
@@ -32,6 +32,8 @@ pub struct Output {
     events: mpsc::Sender<Result<CallEvent, Status>>,
     /// Held back to travel with the first output, which spares the caller a wake-up.
     admitted: Mutex<Option<Delivery>>,
+    /// Held back likewise, until there is a chunk of it or another event. `None` if it is streamed.
+    stdout: Mutex<Option<Vec<u8>>>,
     /// Held back until the call has given up its slot, so that a slow reader cannot keep that.
     last_stderr: OnceLock<Vec<u8>>,
     ticket: Arc<OnceLock<Arc<Ticket>>>,
@@ -54,6 +56,7 @@ impl Exchange {
                 output: Output {
                     events,
                     admitted: Mutex::default(),
+                    stdout: Mutex::default(),
                     last_stderr: OnceLock::new(),
                     ticket,
                 },
@@ -108,6 +111,7 @@ impl Exchange {
 
 impl Output {
     pub(super) fn admit(&self, delivery: Delivery) {
+        *lock(&self.stdout) = (!delivery.stream).then(Vec::new);
         *lock(&self.admitted) = Some(delivery);
     }
 
@@ -134,9 +138,24 @@ impl Output {
         let _ = self.last_stderr.set(stderr);
     }
 
+    pub(super) async fn send_stdout(&self, bytes: Bytes) {
+        let fits = |held: &&mut Vec<u8>| held.len() + bytes.len() < MAX_CHUNK_BYTES;
+        if let Some(held) = lock(&self.stdout).as_mut().filter(fits) {
+            return held.extend_from_slice(&bytes);
+        }
+        self.send(Event::Stdout(bytes)).await;
+    }
+
     /// Waits for room. If the caller is gone, `cancelled` says so.
     pub(super) async fn send(&self, event: Event) {
         self.announce().await;
+        // Room first, so that what was held is not lost if a limit ends this wait.
+        let Ok(room) = self.events.reserve().await else { return };
+        let held = lock(&self.stdout).as_mut().map(std::mem::take).unwrap_or_default();
+        if held.is_empty() {
+            return room.send(Ok(CallEvent { event: Some(event) }));
+        }
+        room.send(Ok(CallEvent { event: Some(Event::Stdout(held.into())) }));
         let _ = self.events.send(Ok(CallEvent { event: Some(event) })).await;
     }
 }

@@ -10,7 +10,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 use toolcell_proto::MAX_CHUNK_BYTES;
-use toolcell_proto::call_event::Event;
 
 use super::exchange::{Input, Output};
 use super::launch::Stdin;
@@ -103,7 +102,7 @@ pub async fn pass_stdout(
     while let Some(chunk) = next_chunk(&pipe).await? {
         let allowed = chunk.len().min(limit.map_or(usize::MAX, |limit| (limit - *total) as usize));
         *total += allowed as u64;
-        output.send(Event::Stdout(chunk.slice(..allowed))).await;
+        output.send_stdout(chunk.slice(..allowed)).await;
         if allowed < chunk.len() {
             return Err(Verdict::Limit(Limit::Output(*total)));
         }
