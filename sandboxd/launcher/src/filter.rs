@@ -25,11 +25,21 @@ const OWN_PID: u32 = 0x7fff_fffe;
 /// Refuses all that the table does not list. ENOSYS makes programs fall back, as they do on an
 /// older kernel: from `clone3` to `clone`, from `openat2` to `openat`, from io_uring to threads.
 pub(crate) fn allow_only_listed() -> io::Result<()> {
-    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
+    load(&compile_allow_list().during("compile the seccomp filter")?)
+}
+
+fn compile_allow_list() -> Result<BpfProgram, BackendError> {
+    let allow =
+        |calls| compile(calls, SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS as u32));
     // This filter serves every cell, so it cannot name a cell's pid.
-    let listed = collect(TABLE.iter(), None);
-    let program = listed.and_then(|listed| compile(listed, SeccompAction::Allow, refuse));
-    load(&program.during("compile the seccomp filter")?)
+    let listed = collect(TABLE.iter(), None)?;
+    // The kernel walks the list for each call whose arguments are checked, and most are opens.
+    let (opens, others) = listed.into_iter().partition(|(call, _)| *call == libc::SYS_openat);
+    let mut program = allow(opens)?;
+    // Its last instruction refuses all other calls, which go on to their own list instead.
+    program.pop();
+    program.extend(allow(others)?);
+    Ok(program)
 }
 
 /// The cells' own filters. The launcher compiles each once, and its cells inherit them.

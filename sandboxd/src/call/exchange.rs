@@ -11,7 +11,9 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
 use tonic::Status;
 use toolcell_proto::call_event::Event;
-use toolcell_proto::{Admitted, CallEvent, Delivery, End, MAX_CHUNK_BYTES, MAX_REQUEST_BYTES, Start};
+use toolcell_proto::{
+    Admitted, CallEvent, Delivery, End, MAX_CHUNK_BYTES, MAX_REQUEST_BYTES, Start,
+};
 
 use super::verdict::Verdict;
 use crate::lock;
