@@ -35,4 +35,4 @@ pub use prompt::{Prompt, PromptArgument};
 pub use refusal::Refusal;
 pub use root::Root;
 pub use sandboxd_query::{Hints, Input, InputFile, Jq, Shape};
-pub use tool::{Annotations, ResultForm, StderrMessages, Tool};
+pub use tool::{Annotations, ResultForm, StderrRules, Tool};

@@ -18,8 +18,7 @@ pub struct Tool {
     pub result: ResultForm,
     /// Send output lines as progress.
     pub stream: bool,
-    /// If present, callers get these in place of stderr.
-    pub stderr_messages: Option<StderrMessages>,
+    pub stderr: StderrRules,
     pub limits: Limits,
     /// How many calls of this tool may run at once; at least 1.
     pub concurrency: Option<u32>,
@@ -31,8 +30,13 @@ pub struct Tool {
     pub(crate) steps: Vec<StepRule>,
 }
 
-/// Each is a phrase to look for in stderr, and what to tell the caller if it is there.
-pub type StderrMessages = Arc<[(String, String)]>;
+#[derive(Clone, Debug, Default)]
+pub struct StderrRules {
+    /// If present, callers get none of stderr, but the message of each phrase that it holds.
+    pub messages: Option<Arc<[(String, String)]>>,
+    /// Phrases that fail the call.
+    pub fails: Arc<[String]>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotations {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::SystemTime;
 
 use serde_json::{Value, json};
 use toolcell_harness::{Folder, Mcp, Ran, assert_contains};
@@ -86,10 +87,9 @@ fn no_program_that_a_repository_names_is_run() {
     let folder = Folder::new();
     let (mut mcp, repo) = serve(&folder);
     let program =
-        write_script(&folder, "repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1)) >&2\n");
+        write_script(&folder, "repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1))\n");
     folder.write("repos/r/.git/info/attributes", "* filter=f diff=d\n");
     for key in [
-        "filter.f.clean",
         "diff.d.textconv",
         "diff.d.command",
         "diff.external",
@@ -101,9 +101,11 @@ fn no_program_that_a_repository_names_is_run() {
     }
     git(&repo, &["config", "log.showSignature", "true"]);
     assert!(!call_all(&mut mcp).contains("PROGRAM-2"));
+    git(&repo, &["config", "filter.f.clean", &program]);
+    assert_contains(&mcp.call("git_diff", json!({"repo": "r"})).error(), "none may run here");
     let outside =
         Ran::of(bare("git", &["diff", "--no-ext-diff", "--no-textconv"]).current_dir(repo));
-    assert_contains(&outside.stderr, "PROGRAM-2");
+    assert_contains(&outside.stdout, "PROGRAM-2");
 }
 
 #[test]
@@ -171,7 +173,8 @@ fn a_failure_names_its_cause_and_parameter() {
         ("git_status", json!({"repo": "bare.git"}), "with a working tree"),
         ("git_log", json!({"repo": "empty"}), "no commits yet"),
         ("git_log", json!({"repo": "r", "message": "["}), "`message` is not a valid"),
-        ("git_log", json!({"repo": "r", "author": "["}), "`author` is not a valid"),
+        ("git_diff", json!({"repo": "r", "revision": "HEAD:notes.txt"}), "must be a commit"),
+        ("git_blame", json!({"repo": "r", "path": "notes.txt", "revision": "^HEAD"}), "one commit"),
         ("git_log", json!({"repo": "r", "paths": "../x"}), "outside the repository"),
         ("git_log", json!({"repo": "r", "paths": ":(nope)x"}), "`paths` holds"),
         ("git_show", json!({"repo": "r", "revision": "HEAD:nope"}), "`revision` names nothing"),
@@ -199,25 +202,118 @@ fn a_pattern_matches_characters_and_not_bytes() {
 #[ignore = "needs git"]
 fn no_argument_brings_an_untracked_file_to_light() {
     let folder = Folder::new();
-    let (mut mcp, _) = serve(&folder);
-    for repo in ["r", "plain"] {
-        folder.write(&format!("repos/{repo}/.env"), "SECRET\n");
-        for (tool, mut arguments) in [
-            ("git_diff", json!({"paths": [".env", "/dev/null"]})),
-            ("git_diff", json!({"paths": ["--no-index", ".env", "/dev/null"]})),
-            ("git_diff", json!({"revision": ".env", "paths": "/dev/null"})),
-            ("git_diff", json!({"revision": "HEAD", "paths": ".env"})),
-            ("git_show", json!({"revision": ":.env"})),
-            ("git_show", json!({"revision": "../.env"})),
-            ("git_blame", json!({"path": ".env"})),
-            ("git_blame", json!({"path": "--contents=.env"})),
-            ("git_blame", json!({"path": "notes.txt", "revision": "--contents=.env"})),
-        ] {
-            arguments["repo"] = repo.into();
-            let reply = mcp.call(tool, &arguments).0.to_string();
-            assert!(!reply.contains("SECRET"), "{arguments}: {reply}");
+    let (mut mcp, repo) = serve(&folder);
+    // It was tracked once, with other content.
+    folder.write("repos/r/.env", "example\n");
+    git(&repo, &["add", ".env"]);
+    git(&repo, &["commit", "--quiet", "--message", "Add an example"]);
+    git(&repo, &["rm", "--quiet", "--cached", ".env"]);
+    let blob = git(&repo, &["rev-parse", "HEAD:notes.txt"]);
+    let revisions = [
+        None,
+        Some("HEAD"),
+        Some("^HEAD"),
+        Some("HEAD~2^@"),
+        Some("HEAD.."),
+        Some("HEAD^{tree}"),
+        Some("HEAD:notes.txt"),
+        Some(blob.trim()),
+        Some(":notes.txt"),
+        Some(":.env"),
+        Some(".env"),
+        Some("--contents=.env"),
+    ];
+    let lists: [&[&str]; 5] =
+        [&[], &[".env"], &[".env", "/dev/null"], &["--no-index", ".env", "/dev/null"], &[":!x"]];
+    for name in ["r", "plain"] {
+        folder.write(&format!("repos/{name}/.env"), "SECRET\n");
+        for revision in revisions {
+            let mut calls = vec![
+                ("git_blame", json!({"path": ".env"})),
+                ("git_blame", json!({"path": "--contents=.env"})),
+            ];
+            for paths in lists {
+                calls.push(("git_diff", json!({"paths": paths})));
+                calls.push(("git_diff", json!({"paths": paths, "staged": true})));
+                calls.push(("git_show", json!({"paths": paths})));
+            }
+            for (tool, mut arguments) in calls {
+                (arguments["repo"], arguments["revision"]) = (name.into(), revision.into());
+                let reply = mcp.call(tool, &arguments).0.to_string();
+                assert!(!reply.contains("SECRET"), "{tool} {arguments}: {reply}");
+            }
         }
     }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_submodules_branch_brings_no_token_to_light() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    let (inner, token) = (repository(&folder, "repos/r/inner"), "0123456789".repeat(4));
+    git(&repo, &["add", "inner"]);
+    git(&repo, &["config", "core.abbrev", "no"]);
+    let branch = format!("{inner}/.git/refs/heads/main");
+    fs::remove_file(&branch).unwrap();
+    symlink(folder.write("repos/r/.token", &token), branch).unwrap();
+    assert_contains(&git(&repo, &["diff", "--ignore-submodules=dirty"]), &token);
+    let reply = mcp.call("git_diff", json!({"repo": "r"}));
+    assert_contains(reply.output(), "Submodule inner");
+    assert!(!reply.output().contains(&token[..10]), "{}", reply.0);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_file_that_needs_a_filter_is_never_shown_as_changed_for_lack_of_it() {
+    for filter in ["lfs", "own"] {
+        let folder = Folder::new();
+        let (mut mcp, repo) = serve(&folder);
+        git(&repo, &["config", "filter.own.clean", "cat"]);
+        folder.write("repos/r/.gitattributes", format!("notes.txt filter={filter}\n"));
+        // Of the size that the index has, so that git must read it.
+        folder.write("repos/r/notes.txt", "ONE\nTWO\n");
+        for tool in ["git_status", "git_diff"] {
+            assert_contains(&mcp.call(tool, json!({"repo": "r"})).error(), "needs a filter");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_log_is_narrowed_as_its_parameters_say() {
+    let folder = Folder::new();
+    let repo = folder.mkdir("r");
+    git(&repo, &["init", "--quiet"]);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    for (subject, author, date) in [
+        ("eve", "Ada", "2020-01-30T23:59:59".into()),
+        ("dawn", "bump[bot]", "2020-01-31T00:00:00".into()),
+        ("dusk", "Ada", "2020-01-31T23:59:59".into()),
+        ("earlier", "Ada", format!("@{} +0000", now - 5 * 3600)),
+        ("lately", "Ada", format!("@{} +0000", now - 3600)),
+    ] {
+        let identity = ["-c", &format!("user.name={author}"), "-c", "user.email=a@localhost"];
+        let mut commit = bare("git", &identity);
+        commit.args(["commit", "--allow-empty", "--message", subject]).current_dir(&repo);
+        Ran::of(commit.env("GIT_COMMITTER_DATE", date)).success();
+    }
+    let mut mcp = folder.serve(&["--use", "git", "--root", "r"]);
+    for (arguments, expected) in [
+        (json!({"since": "2020-01-31", "until": "2020-01-31"}), "dusk dawn"),
+        (json!({"since": "2020-01-31 12:00", "until": "2020-02-01T12:00:00Z"}), "dusk"),
+        (json!({"until": "2020-01-31T12:00"}), "dawn eve"),
+        (json!({"since": "3 hours ago"}), "lately"),
+        (json!({"since": "yesterday", "until": "3 hours ago"}), "earlier"),
+        (json!({"until": "2 weeks ago"}), "dusk dawn eve"),
+        (json!({"author": "bump[bot]"}), "dawn"),
+        (json!({"message": "^(eve|dusk)"}), "dusk eve"),
+    ] {
+        let reply = mcp.call("git_log", &arguments);
+        let subjects = reply.output().lines().filter_map(|line| line.rsplit(": ").next());
+        assert_eq!(subjects.collect::<Vec<_>>().join(" "), expected, "{arguments}");
+    }
+    assert_contains(&mcp.call("git_log", json!({"since": "lastweek"})).error(), "`since` must");
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! One command in its cell.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::process::Stdio;
 
 use serde_json::json;
 use toolcell_harness::{Folder, Ran, assert_contains};
@@ -27,17 +29,34 @@ fn with_stderr_messages_the_caller_gets_none_of_the_tools_own_stderr() {
     let folder = Folder::new();
     let keys = "command = ['sh', '-c', 'echo \"OWN $1\" >&2; exit $2', 'sh', '{{x}}', '{{code}}']\n\
                 params = { x.type = 'string', code.type = 'integer' }\n\
-                stderr_messages = { low = 'Refill it.', empty = 'Refill it.', jam = 'Open it.' }";
+                stderr_messages = { low = 'Refill it.', empty = 'Refill it.', jam = 'Open it.' }\n\
+                stderr_fails = ['fire']";
     let mut mcp = serve_tool(&folder, keys);
     let mut said = |x: &str, code: u8| {
         let reply = mcp.call("t", json!({"x": x, "code": code}));
-        assert_eq!(reply.is_error(), code != 0);
+        assert_eq!(reply.is_error(), code != 0 || x == "fire");
         assert!(!reply.0.to_string().contains("OWN"), "{}", reply.0);
         reply.0.to_string()
     };
     assert_contains(&said("jam, low and empty", 1), r"\nRefill it.\nOpen it.");
     assert_contains(&said("jam", 0), "Open it.");
+    assert_contains(&said("fire", 0), "reported an error");
     assert_contains(&said(&"OWN".repeat(20_000), 1), "which the policy withholds");
+}
+
+#[test]
+fn output_reaches_the_shell_while_its_tool_still_runs() {
+    let folder = Folder::new();
+    let policy = folder.write_policy(
+        "limits.timeout = '1h'\n[tools.t]\ndescription = 'A tool.'\nexec = ['sleep']\n\
+         command = ['sh', '-c', 'echo first; sleep 60; echo second']",
+    );
+    let mut call = folder.command("toolcell", &["call", "--policy", &policy, "t"]);
+    let mut call = call.stdout(Stdio::piped()).spawn().unwrap();
+    let mut early = [0; 64];
+    let length = call.stdout.take().unwrap().read(&mut early).unwrap();
+    call.kill().and(call.wait()).unwrap();
+    assert_eq!(&early[..length], b"first\n");
 }
 
 #[test]

@@ -145,6 +145,8 @@ macro_rules! step_keys {
             result: String,
             /// Withholds stderr. For each of these phrases that it holds, the caller gets the message.
             stderr_messages: Named<String>,
+            /// The call fails, whatever its exit code, if stderr holds one of these phrases.
+            stderr_fails: Vec<String>,
             /// Steps joined by pipes.
             pipeline: Vec<At<StepText>>,
             $($(#[$doc])* $key: $type,)*

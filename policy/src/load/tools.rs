@@ -17,7 +17,7 @@ use crate::input_schema::input_schema;
 use crate::param::Param;
 use crate::refusal::suggestion;
 use crate::step::StepRule;
-use crate::{Access, Annotations, MAX_TOOLS, Prompt, ResultForm, Root, Tool};
+use crate::{Access, Annotations, MAX_TOOLS, Prompt, ResultForm, Root, StderrRules, Tool};
 
 /// What a tool has unless it says otherwise.
 pub(super) struct Inherited {
@@ -169,10 +169,15 @@ impl Loader<'_> {
             annotations: annotations(&params, &steps, text.annotations.as_deref()),
             result: text.result.as_ref().and_then(|it| self.result(it)).unwrap_or(ResultForm::Text),
             stream: is_on(&text.stream),
-            stderr_messages: text.stderr_messages.map(|table| {
-                let pairs = table.into_inner().0.into_iter();
-                pairs.map(|(phrase, message)| (phrase.into_inner(), message.into_inner())).collect()
-            }),
+            stderr: StderrRules {
+                messages: text.stderr_messages.map(|table| {
+                    let pairs = table.into_inner().0.into_iter();
+                    pairs
+                        .map(|(phrase, message)| (phrase.into_inner(), message.into_inner()))
+                        .collect()
+                }),
+                fails: elements(&text.stderr_fails).into(),
+            },
             limits: limits.finish(self.host.cores()),
             concurrency: limits.concurrency,
             rate: limits.rate,

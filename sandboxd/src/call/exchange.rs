@@ -1,5 +1,6 @@
 //! The two streams of one call: the caller's bytes in, and its events out.
 
+use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll};
@@ -22,6 +23,8 @@ use crate::queue::Ticket;
 /// Events that may wait for the caller. Beyond them the tool's pipe fills and the tool waits.
 const BUFFERED_EVENTS: usize = 4;
 
+const HOLD: Duration = Duration::from_millis(20);
+
 /// An error means that the caller broke off, which must not look like the end of its input.
 pub type Input = BoxStream<'static, Result<Bytes, Status>>;
 
@@ -34,7 +37,8 @@ pub struct Output {
     events: mpsc::Sender<Result<CallEvent, Status>>,
     /// Held back to travel with the first output, which spares the caller a wake-up.
     admitted: Mutex<Option<Delivery>>,
-    /// Held back likewise, until there is a chunk of it or another event. `None` if it is streamed.
+    /// Held back likewise, until a chunk is full, another event comes or `HOLD` has passed. `None`
+    /// for a tool that streams.
     stdout: Mutex<Option<Vec<u8>>>,
     /// Held back until the call has given up its slot, so that a slow reader cannot keep that.
     last_stderr: OnceLock<Vec<u8>>,
@@ -151,14 +155,26 @@ impl Output {
     /// Waits for room. If the caller is gone, `cancelled` says so.
     pub(super) async fn send(&self, event: Event) {
         self.announce().await;
+        self.flush().await;
+        let _ = self.events.send(Ok(CallEvent { event: Some(event) })).await;
+    }
+
+    pub(super) async fn keep_flushing(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(HOLD).await;
+            self.flush().await;
+        }
+    }
+
+    async fn flush(&self) {
+        if lock(&self.stdout).as_ref().is_none_or(Vec::is_empty) {
+            return;
+        }
+        self.announce().await;
         // Room first, so that what was held is not lost if a limit ends this wait.
         let Ok(room) = self.events.reserve().await else { return };
         let held = lock(&self.stdout).as_mut().map(std::mem::take).unwrap_or_default();
-        if held.is_empty() {
-            return room.send(Ok(CallEvent { event: Some(event) }));
-        }
         room.send(Ok(CallEvent { event: Some(Event::Stdout(held.into())) }));
-        let _ = self.events.send(Ok(CallEvent { event: Some(event) })).await;
     }
 }
 

@@ -9,7 +9,7 @@ use sandboxd_launcher::builtin::{Builtin, InputFile, MemoryLimit};
 use sandboxd_launcher::message::{self, Job, Task};
 use toolcell_policy::{
     Access, Action, Arguments, Caller, Grants, Input, Limits, PathGrant, Policy, ResultForm,
-    StderrMessages, Step, Tool,
+    StderrRules, Step, Tool,
 };
 
 use super::confinement::Confinement;
@@ -39,7 +39,7 @@ pub struct Launch {
     pub any_exit_is_ok: bool,
     /// Turns a success into a failure with this cause.
     pub flaw: Option<String>,
-    pub stderr_messages: Option<StderrMessages>,
+    pub stderr: StderrRules,
     pub new_files: Vec<NewFile>,
     pub temporary: Vec<PrivateFolder>,
 }
@@ -91,9 +91,9 @@ pub fn prepare(
             builder.launch.limits = *plan.limits();
             builder.launch.any_exit_is_ok = plan.any_exit_is_ok();
             builder.launch.flaw = resolver.flaw();
+            builder.launch.stderr = tool.stderr.clone();
             // `sandboxd trace` shows the operator what the tool really said.
-            builder.launch.stderr_messages =
-                tool.stderr_messages.clone().filter(|_| *caller != Caller::operator());
+            builder.launch.stderr.messages.take_if(|_| *caller == Caller::operator());
             builder.launch.new_files = resolver.new_files;
             builder.pipes = resolver.pipes;
             plan.into_steps().into_iter().try_for_each(|step| builder.add_step(step))?;
@@ -153,7 +153,7 @@ impl<'a> Builder<'a> {
             limits: *policy.limits(),
             any_exit_is_ok: false,
             flaw: None,
-            stderr_messages: None,
+            stderr: StderrRules::default(),
             new_files: Vec::new(),
             temporary: Vec::new(),
         };

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use tokio::net::unix::pipe;
-use toolcell_policy::StderrMessages;
+use toolcell_policy::StderrRules;
 use toolcell_proto::call_event::Event;
 
 use super::exchange::Output;
@@ -16,7 +16,7 @@ const WITHHELD: &str = "The tool wrote to stderr, which the policy withholds (`s
                         The operator can see it with `sandboxd trace`";
 
 pub struct Stderr {
-    messages: Option<StderrMessages>,
+    rules: StderrRules,
     /// How much is passed on as it comes.
     most_live: usize,
     total: usize,
@@ -25,13 +25,13 @@ pub struct Stderr {
 }
 
 impl Stderr {
-    pub fn new(bounded: bool, messages: Option<StderrMessages>) -> Self {
-        let most_live = match (&messages, bounded) {
+    pub fn new(bounded: bool, rules: StderrRules) -> Self {
+        let most_live = match (&rules.messages, bounded) {
             (Some(_), _) => 0,
             (None, true) => KEPT_BYTES,
             (None, false) => usize::MAX,
         };
-        Self { messages, most_live, total: 0, end: VecDeque::new() }
+        Self { rules, most_live, total: 0, end: VecDeque::new() }
     }
 
     pub async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
@@ -51,10 +51,17 @@ impl Stderr {
         self.end.make_contiguous()
     }
 
+    /// Why the call fails, however its tool ended.
+    pub fn failure(&mut self) -> Option<String> {
+        let end = String::from_utf8_lossy(self.end.make_contiguous());
+        let phrase = self.rules.fails.iter().find(|phrase| end.contains(*phrase))?;
+        Some(format!("the tool reported an error ({phrase:?}), so its output may be wrong"))
+    }
+
     /// What is left to tell the caller once the tool has ended.
     pub fn rest(&mut self) -> Vec<u8> {
         let (unsent, end) = (self.total.saturating_sub(self.most_live), self.end.make_contiguous());
-        if let Some(messages) = self.messages.as_ref().filter(|_| unsent > 0) {
+        if let Some(messages) = self.rules.messages.as_ref().filter(|_| unsent > 0) {
             return in_other_words(&String::from_utf8_lossy(end), messages).into();
         }
         match unsent.checked_sub(end.len()) {
@@ -66,9 +73,9 @@ impl Stderr {
     }
 }
 
-fn in_other_words(stderr: &str, messages: &StderrMessages) -> String {
+fn in_other_words(stderr: &str, messages: &[(String, String)]) -> String {
     let mut said = Vec::new();
-    for (phrase, message) in messages.iter() {
+    for (phrase, message) in messages {
         if stderr.contains(phrase) && !said.contains(&message.as_str()) {
             said.push(message);
         }

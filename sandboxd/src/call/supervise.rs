@@ -53,7 +53,7 @@ pub async fn run(
         Err(verdict) => return Run { verdict, ..run },
     };
     let Exchange { input, output } = exchange;
-    let mut stderr = Stderr::new(limits.output.is_some(), launch.stderr_messages.clone());
+    let mut stderr = Stderr::new(limits.output.is_some(), launch.stderr.clone());
     let with_children = launch
         .order
         .profiles
@@ -83,6 +83,7 @@ pub async fn run(
         () = output.cancelled() => Err(Verdict::Cancelled),
         limit = verdict::deadline(started, limits.timeout) => Err(Verdict::Limit(limit)),
         finished = work => finished,
+        never = output.keep_flushing() => match never {},
         limit = watch_usage(&crew, &limits, with_children) => Err(Verdict::Limit(limit)),
     };
     if finished.is_err() {
@@ -108,20 +109,20 @@ pub async fn run(
                 launch.stages.iter().zip(&endings).zip(excused).filter(|(_, excused)| !excused);
             let judged: Vec<_> = judged.map(|((stage, ending), _)| (stage, *ending)).collect();
             run.all_exits_ok = judged.iter().all(|(stage, ending)| exited_ok(stage, *ending));
-            judge(&judged, launch, stderr.last_words())
+            judge(&judged, launch, &mut stderr)
         }
     };
     run
 }
 
 /// The first step that failed decides, since those after it only suffered from it.
-fn judge(steps: &[(&Stage, Ending)], launch: &Launch, stderr_end: &[u8]) -> Verdict {
+fn judge(steps: &[(&Stage, Ending)], launch: &Launch, stderr: &mut Stderr) -> Verdict {
     if let Some((stage, ending)) =
         steps.iter().find(|(stage, ending)| fails_call(stage, *ending, launch))
     {
-        return verdict::of_failed_step(&stage.name, *ending, &launch.limits, stderr_end);
+        return verdict::of_failed_step(&stage.name, *ending, &launch.limits, stderr.last_words());
     }
-    if let Some(cause) = launch.flaw.clone() {
+    if let Some(cause) = launch.flaw.clone().or_else(|| stderr.failure()) {
         return Verdict::Failed { exit_code: None, cause };
     }
     let telling = steps.iter().find(|(stage, ending)| !exited_ok(stage, *ending)).or(steps.last());
