@@ -1,6 +1,7 @@
 //! `list_data_files`, and files as resources.
 
 use std::fs;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -115,7 +116,7 @@ fn a_long_listing_is_cut_and_says_so_while_resources_come_in_pages() {
 }
 
 #[test]
-fn a_cursor_gives_the_same_page_again_and_obeys_a_reload() {
+fn a_cursor_gives_the_same_page_again_and_follows_new_files_and_a_reload() {
     let folder = Folder::new();
     for (root, count) in [("data", 2000), ("more", 1200)] {
         (0..count).for_each(|number| drop(folder.write(&format!("{root}/{number:04}.json"), "1")));
@@ -132,6 +133,13 @@ fn a_cursor_gives_the_same_page_again_and_obeys_a_reload() {
         assert_eq!(mcp.result("resources/list", next(&pages[index])), pages[index + 1]);
     }
 
+    mcp.result("resources/list", next(&pages[1]));
+    folder.write("more/1100-new.json", "1");
+    std::thread::sleep(Duration::from_millis(2500));
+    let after_a_pause = mcp.result("resources/list", next(&pages[2]));
+    assert_contains(&after_a_pause.to_string(), "1100-new.json");
+
+    mcp.result("resources/list", next(&pages[1]));
     folder.write_policy(&policy("exclude = ['11*']"));
     processes::signal(processes::children(mcp.child.id())[0], Signal::SIGHUP);
     mcp.await_notification("notifications/tools/list_changed");

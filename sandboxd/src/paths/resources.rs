@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use toolcell_policy::Root;
@@ -37,6 +38,16 @@ pub struct Bookmark {
     /// The root that `trail` is in.
     index: usize,
     trail: Trail,
+    made: Instant,
+}
+
+impl Bookmark {
+    /// Past this its names are stale, and the caller has probably lost interest.
+    pub const LIFETIME: Duration = Duration::from_secs(2);
+
+    pub fn has_expired(&self) -> bool {
+        self.made.elapsed() >= Self::LIFETIME
+    }
 }
 
 /// A cursor is the number of a root and the last URI given, so it works without a bookmark too.
@@ -50,7 +61,10 @@ pub fn page(
     let same_roots =
         |mark: &Bookmark| mark.roots.iter().map(Arc::as_ptr).eq(all.iter().map(Arc::as_ptr));
     let mut trail = None;
-    if let Some(mark) = bookmark.take().filter(|mark| mark.cursor == cursor && same_roots(mark)) {
+    if let Some(mark) = bookmark
+        .take()
+        .filter(|mark| mark.cursor == cursor && same_roots(mark) && !mark.has_expired())
+    {
         (first_root, trail) = (mark.index, Some(mark.trail));
     }
     let roots = Roots::new(&all, None);
@@ -71,7 +85,8 @@ pub fn page(
             if let Some(last) = page.files.get(PAGE_SIZE - 1) {
                 page.next_cursor = format!("{last_root}:{}", last.uri);
                 let (cursor, trail) = (page.next_cursor.clone(), walk.pause_before(&path));
-                *bookmark = Some(Bookmark { cursor, roots: all, index, trail });
+                *bookmark =
+                    Some(Bookmark { cursor, roots: all, index, trail, made: Instant::now() });
                 return Ok(page);
             }
             let Some(stat) = inspect(&real) else { continue };

@@ -21,7 +21,8 @@ use toolcell_proto::{
 use super::{Peer, catalog};
 use crate::call::{self, Exchange};
 use crate::daemon::Daemon;
-use crate::paths::{self, Interest, resources};
+use crate::paths::resources::{self, Bookmark};
+use crate::paths::{self, Interest};
 use crate::{Fault, off_thread};
 
 /// How long a call may take to say what it wants.
@@ -116,6 +117,10 @@ impl Toolcell for Service {
         let cursor = request.into_inner().cursor;
         let page =
             off_thread(move || resources::page(roots, &cursor, &mut bookmark, &interest)).await;
+        tokio::spawn(async move {
+            tokio::time::sleep(Bookmark::LIFETIME).await;
+            peer.account.bookmark.lock().await.take_if(|mark| mark.has_expired());
+        });
         page.map_err(Status::internal)?.map(Response::new).map_err(Status::invalid_argument)
     }
 
