@@ -166,6 +166,24 @@ fn without_values_only_the_structure_is_shown() {
     assert_eq!(shape_with(&input, json!({"values": false})), expected);
 }
 
+#[test]
+fn without_values_keys_that_are_ids_are_not_shown_however_few() {
+    for (input, expected) in [
+        (
+            json!({"users": {"alice@corp.com": {"n": 1}, "bob@corp.com": {"n": 2}}}),
+            ". {users:map[2] of obj}\n.users[] {n:int}\n",
+        ),
+        (json!({"alice@corp.com": {"n": 1}}), ". {<id>:obj}\n.[] {n:int}\n"),
+        (
+            json!({"@type": 1, "bob@corp.com": true, "555-0100": null}),
+            ". {\"@type\":int, <id>:bool, <id>:null}\n",
+        ),
+    ] {
+        assert_eq!(shape_with(&input, json!({"values": false})), format!("1 document\n{expected}"));
+    }
+    assert_contains(&shape(&json!({"alice@corp.com": 1})), "alice@corp.com");
+}
+
 /// The document is larger than the limit, and so are its keys alone, or its values.
 #[test]
 fn memory_does_not_grow_with_distinct_keys_or_values() {

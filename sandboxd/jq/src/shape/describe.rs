@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt::Display;
 
+use super::fold::is_id;
 use super::path::{quote, spell};
 use super::secrets::holds_named_value;
 use super::stats::{
@@ -40,12 +41,17 @@ impl Describer<'_> {
         Self { may_show: self.may_show && !holds_named_value(&field.key, siblings), ..self }
     }
 
+    /// An id is data, even in an object that does not count as a map.
+    pub fn hides(self, field: &Field) -> bool {
+        !self.may_show && is_id(&field.key)
+    }
+
     /// Such as `{id:int 1..9, note?2/9:str}`, with as many fields as fit in `room` bytes.
     pub fn record(self, id: RecordId, room: usize) -> String {
         let record = &self.tally.records[id];
         let mut text = String::from("{");
         for (index, field) in record.fields.iter().enumerate() {
-            let mut part = spell(&field.key);
+            let mut part = if self.hides(field) { "<id>".into() } else { spell(&field.key) };
             let present = self.tally.slots[field.slot].count();
             if present < record.sizes.count {
                 part += "?";

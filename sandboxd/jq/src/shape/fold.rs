@@ -238,9 +238,13 @@ fn likeness(one: &Record, other: &Record) -> f64 {
 }
 
 /// A number, date, address, hash or other key that no programmer would choose as a name.
-fn is_id(key: &str) -> bool {
+pub fn is_id(key: &str) -> bool {
     let digits = key.bytes().filter(u8::is_ascii_digit).count();
     let is_hash =
         key.len() >= 16 && key.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    is_hash || digits * 2 > key.len() && !(key.len() <= 4 && key.starts_with(char::is_alphabetic))
+    let is_email =
+        key.split_once('@').is_some_and(|(name, host)| !name.is_empty() && host.contains('.'));
+    is_hash
+        || is_email
+        || digits * 2 > key.len() && !(key.len() <= 4 && key.starts_with(char::is_alphabetic))
 }

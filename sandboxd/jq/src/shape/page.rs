@@ -150,12 +150,9 @@ fn outline(describer: Describer<'_>, root: String) -> (Vec<Line<'_>>, bool) {
             let record = &tally.records[id];
             record.map.iter().for_each(|map| visit(map.values, Step::Each, 0, describer));
             for (position, field) in record.fields.iter().enumerate() {
-                visit(
-                    field.slot,
-                    Step::Key(field.key.clone()),
-                    position,
-                    describer.of_field(id, field),
-                );
+                let step =
+                    if describer.hides(field) { Step::Each } else { Step::Key(field.key.clone()) };
+                visit(field.slot, step, position, describer.of_field(id, field));
             }
             if !has_fields(&id) {
                 continue;
