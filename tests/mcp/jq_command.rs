@@ -63,6 +63,21 @@ fn it_reads_files_globs_pipes_and_stdin_among_files() {
 }
 
 #[test]
+fn the_filter_gets_the_time_zone_and_no_other_variable() {
+    let folder = Folder::new();
+    let hour = r#"jq -nr '0 | strflocaltime("%H %Z")'"#;
+    assert_eq!(shell(&folder, &format!("export TZ=JST-9; {hour}")).success(), "09 JST\n");
+    let typo = shell(&folder, &format!("export TZ=Asia/Tokio; {hour}"));
+    assert_contains(&typo.stderr, "time zone Asia/Tokio");
+    for (setting, seen) in
+        [("export TZ=UTC", "\"UTC\""), ("export TZ=", "\"\""), ("unset TZ", "null")]
+    {
+        let script = format!("{setting}; export OTHER=1; jq -nc '[$ENV.TZ, $ENV.OTHER]'");
+        assert_eq!(shell(&folder, &script).success(), format!("[{seen},null]\n"));
+    }
+}
+
+#[test]
 fn it_leaves_stdin_alone_when_it_has_no_use_for_it() {
     let folder = Folder::new();
     folder.write("a.json", "1");

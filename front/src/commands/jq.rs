@@ -40,6 +40,9 @@ struct Arguments<'a> {
     raw_input: bool,
     #[serde(serialize_with = "as_object")]
     vars: Variables,
+    /// An unset TZ means the host's zone, and an empty one UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<String>,
 }
 
 fn as_object<S: Serializer>(variables: &Variables, serializer: S) -> Result<S::Ok, S::Error> {
@@ -58,6 +61,7 @@ pub async fn run(mut flags: Jq) -> Result<ExitCode, Error> {
         null_input: flags.null_input,
         raw_input: flags.raw_input,
         vars: variables(&flags)?,
+        time_zone: std::env::var_os("TZ").map(|zone| zone.to_string_lossy().into()),
     })?;
     // `jq -n` in a shell loop must leave the loop's stdin alone. It can only read through a
     // builtin with "input" in its name.

@@ -14,7 +14,7 @@ pub fn check(query: &Query) -> Result<(), Failure> {
         let folder = env::var_os("TZDIR").unwrap_or("/usr/share/zoneinfo".into());
         fs::read(Path::new(&folder).join(name)).map_err(|error| {
             Failure::reading(&format!("the time zone {name}"), error)
-                .hint("correct TZ in the tool's `env`, or install the tzdata package")
+                .hint("correct the variable TZ, or install the tzdata package")
         })?;
     }
     Ok(())
