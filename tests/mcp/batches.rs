@@ -106,12 +106,62 @@ fn a_batch_that_is_empty_too_long_or_broken_gets_one_error() {
     let folder = Folder::new();
     let mut mcp = connect(&folder, POLICY);
     let pings = |count| batch(&Vec::from_iter((0..count).map(|id| request(id, "ping", "{}"))));
-    for (line, why) in [(pings(0), "has 0"), (pings(513), "has 513"), ("[{},".into(), "as JSON")] {
+    for (line, why) in [(pings(0), "has 0"), (pings(257), "has 257"), ("[{},".into(), "as JSON")] {
         mcp.send_line(line);
         assert_contains(&mcp.receive().unwrap()["error"].to_string(), why);
     }
-    mcp.send_line(pings(512));
-    assert_eq!(mcp.receive().unwrap().as_array().unwrap().len(), 512);
+}
+
+#[test]
+fn the_longest_batch_of_calls_is_served_whole() {
+    let folder = Folder::new();
+    let mut mcp = connect(&folder, "[bundles.jq]\n[limits]\nconcurrency = 1\ntimeout = '600s'");
+    mcp.send_line(batch(&Vec::from_iter((0..256).map(|id| call(id, "jq_filter", jq("1"))))));
+    let answers = mcp.receive().unwrap();
+    let texts = answers.as_array().unwrap().iter().map(|it| &it["result"]["content"][0]["text"]);
+    assert_eq!(Vec::from_iter(texts), ["1\n"; 256]);
+}
+
+#[test]
+fn requests_with_one_id_are_each_answered() {
+    let folder = Folder::new();
+    let mut mcp = connect(&folder, POLICY);
+    let calls = ["1", "2"].map(|filter| call(3, "jq_filter", jq(filter)));
+    let pings = [3, 3, 4].map(|id| request(id, "ping", "{}"));
+    mcp.send_line([batch(&[&calls[..], &pings].concat()), calls.join("\n")].join("\n"));
+    mcp.close_stdin();
+    let (arrays, singles): (Vec<_>, Vec<_>) =
+        std::iter::from_fn(|| mcp.receive()).partition(Value::is_array);
+    let summary = |answers: &[Value]| {
+        let brief = |it: &Value| format!("{} {}", it["id"], it["result"]["content"][0]["text"]);
+        let mut briefs = Vec::from_iter(answers.iter().map(brief));
+        briefs.sort();
+        briefs.join(", ")
+    };
+    assert_eq!(summary(&singles), r#"3 "1\n", 3 "2\n""#);
+    assert_eq!(
+        summary(arrays[0].as_array().unwrap()),
+        r#"3 "1\n", 3 "2\n", 3 null, 3 null, 4 null"#
+    );
+}
+
+#[test]
+fn a_client_that_does_not_read_holds_up_no_other_batch() {
+    let folder = Folder::new();
+    folder.write("data/big.txt", "x".repeat(48_000_000));
+    let policy = "[bundles.jq]\n[roots.data]\npath = 'data'\n[limits]\noutput = '64MiB'\n\
+        timeout = '600s'";
+    let web = Web::start(&folder, &["--policy", &folder.write_policy(policy)]);
+    let uri = format!("file://{}", folder.path("data/big.txt"));
+    let read = batch(&[request(1, "resources/read", json!({"uri": uri}))]);
+    let mut unread = web.send("POST /mcp", &[], &read).head();
+
+    let small =
+        [request(1, "ping", "{}"), request(2, "tools/list", "{}"), call(3, "jq_filter", jq("1"))];
+    let answers = all_events(web.send("POST /mcp", &[], &batch(&small)).head());
+    assert_eq!(answers.as_array().unwrap().len(), 3);
+    // Had the batch waited, it would have been until this connection was closed.
+    assert!(unread.next_data().unwrap().len() > 48_000_000);
 }
 
 #[test]

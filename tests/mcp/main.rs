@@ -13,6 +13,7 @@ mod jq_command;
 mod paging;
 mod protocol;
 mod results;
+mod unread;
 
 use serde_json::{Value, json};
 use toolcell_harness::processes::{self, await_descendant};

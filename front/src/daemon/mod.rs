@@ -13,7 +13,7 @@ use std::task::{Context, Poll};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::SendRequest;
 use hyper::{Request, Response, Uri};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, Semaphore};
 use tonic::body::Body;
 use tonic::codegen::{BoxFuture, Service};
 use tonic::{Code, Status, Streaming};
@@ -29,6 +29,8 @@ pub use self::location::{Location, Purpose};
 
 /// Room for the catalog of the largest policy.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
+/// Of each kind of answer that can be large, since its size is known only once it is in memory.
+const FETCHES_AT_ONCE: usize = 4;
 
 /// A request that got no answer, or was turned down, with a message for the user.
 #[derive(Debug)]
@@ -100,6 +102,8 @@ impl Daemon {
     }
 
     pub async fn describe(&self) -> Result<Catalog, Fault> {
+        static TURNS: Semaphore = Semaphore::const_new(FETCHES_AT_ONCE);
+        let _turn = TURNS.acquire().await;
         Ok(self.client().describe(DescribeRequest {}).await?.into_inner())
     }
 
@@ -108,10 +112,14 @@ impl Daemon {
     }
 
     pub async fn list_files(&self, cursor: String) -> Result<FilePage, Fault> {
+        static TURNS: Semaphore = Semaphore::const_new(FETCHES_AT_ONCE);
+        let _turn = TURNS.acquire().await;
         Ok(self.client().list_files(ListFilesRequest { cursor }).await?.into_inner())
     }
 
     pub async fn prompt(&self, name: String, arguments: String) -> Result<PromptText, Fault> {
+        static TURNS: Semaphore = Semaphore::const_new(FETCHES_AT_ONCE);
+        let _turn = TURNS.acquire().await;
         Ok(self.client().get_prompt(GetPromptRequest { name, arguments }).await?.into_inner())
     }
 

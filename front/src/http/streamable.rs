@@ -98,7 +98,7 @@ impl Streamable {
                 let incoming = member.decode(&self.server.budget).await;
                 let is_answered = incoming.as_ref().map_or(true, |it| it.request_id().is_some());
                 if is_answered {
-                    self.server.backlog.await_room().await;
+                    answers.await_room().await;
                 }
                 let (this, parts, session) = (self.clone(), parts.clone(), session.clone());
                 answers.add(async move {

@@ -1,8 +1,8 @@
 //! Bounds on what clients can make us hold: their requests, and the replies they have yet to read.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
+use tokio::sync::{Mutex, MutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePermit, watch};
 use toolcell_proto::MAX_REQUEST_BYTES;
 
 /// A message up to this size never waits for room. The bounds on counts cover it.
@@ -90,6 +90,7 @@ impl Budget {
 pub struct Backlog {
     bytes: watch::Sender<usize>,
     limit: usize,
+    queue: Arc<Mutex<()>>,
 }
 
 /// Part of a backlog, until dropped.
@@ -98,9 +99,12 @@ pub struct Unread {
     bytes: usize,
 }
 
+/// Counts a large reply from when its handler makes it until the transport counts its text.
+pub type Reservation = Arc<OnceLock<Vec<Unread>>>;
+
 impl Backlog {
     pub fn new(limit: usize) -> Self {
-        Self { bytes: watch::Sender::default(), limit }
+        Self { bytes: watch::Sender::default(), limit, queue: Arc::default() }
     }
 
     pub fn add(&self, bytes: usize) -> Unread {
@@ -108,8 +112,19 @@ impl Backlog {
         Unread { backlog: self.clone(), bytes }
     }
 
+    pub fn is_full(&self) -> bool {
+        *self.bytes.borrow() > self.limit
+    }
+
+    /// Waits for room, and keeps the others who wait here from taking it until dropped.
+    pub async fn await_turn(&self) -> MutexGuard<'_, ()> {
+        let turn = self.queue.lock().await;
+        self.await_room().await;
+        turn
+    }
+
     pub async fn await_room(&self) {
-        if *self.bytes.borrow() > self.limit {
+        if self.is_full() {
             let _ = self.bytes.subscribe().wait_for(|&bytes| bytes <= self.limit).await;
         }
     }

@@ -5,19 +5,27 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcRequest, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::{RoleServer, ServiceExt};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::budget::Reservation;
 use super::message::{BATCH_REVISION, Incoming, Received, Rejection};
 use super::outbox::{Batch, Line, Outbox};
 use super::{Handler, Server};
-use crate::lock;
+use crate::{lock, unguessable_id};
 
-/// The requests that came in a batch and have been neither answered nor cancelled.
-type Batched = Arc<Mutex<HashMap<RequestId, Arc<Batch>>>>;
+/// The requests that have been neither answered nor cancelled, by the id that rmcp knows.
+type Unanswered = Arc<Mutex<HashMap<RequestId, Owed>>>;
+
+struct Owed {
+    /// As the client gave it.
+    id: RequestId,
+    batch: Option<Arc<Batch>>,
+    _reservation: Reservation,
+}
 
 /// Takes the client's messages. Once it is dropped, the session ends with its last answer.
 pub struct Inbox {
@@ -25,7 +33,7 @@ pub struct Inbox {
     messages: mpsc::Sender<ClientJsonRpcMessage>,
     outbox: Outbox,
     takes_batches: AtomicBool,
-    batched: Batched,
+    unanswered: Unanswered,
 }
 
 impl Inbox {
@@ -37,7 +45,7 @@ impl Inbox {
         if received.is_batch() && self.takes_batches.load(Ordering::Relaxed) {
             self.deliver_batch(received.into_members()?).await;
         } else {
-            self.deliver_one(received.decode(&self.server.budget).await?).await;
+            self.deliver_one(received.decode(&self.server.budget).await?, None).await;
         }
         Ok(())
     }
@@ -51,32 +59,38 @@ impl Inbox {
         for member in members {
             self.await_room().await;
             match member.decode(&self.server.budget).await {
-                Ok(incoming) => {
-                    if let Some(id) = incoming.request_id() {
-                        lock(&self.batched).insert(id.clone(), batch.clone());
-                    }
-                    self.deliver_one(incoming).await;
-                }
+                Ok(incoming) => self.deliver_one(incoming, Some(batch.clone())).await,
                 Err(rejection) => batch.push(&rejection.answer()),
             }
         }
     }
 
-    async fn deliver_one(&self, incoming: Incoming) {
+    async fn deliver_one(&self, incoming: Incoming, batch: Option<Arc<Batch>>) {
         if let Some(revision) = incoming.handshake() {
             self.takes_batches.store(*revision == BATCH_REVISION, Ordering::Relaxed);
         }
         if let Some(id) = incoming.cancels() {
-            lock(&self.batched).remove(id);
+            lock(&self.unanswered).remove(id);
         }
         let Incoming { mut message, luggage, .. } = incoming;
-        match message {
-            ClientJsonRpcMessage::Request(_) => message.insert_extension(luggage),
+        let Ok(session) = self.messages.reserve().await else { return };
+        match &mut message {
+            ClientJsonRpcMessage::Request(JsonRpcRequest { id, .. }) => {
+                let owed =
+                    Owed { id: id.clone(), batch, _reservation: luggage.reservation.clone() };
+                let mut unanswered = lock(&self.unanswered);
+                // rmcp would answer only one of two requests with the same id.
+                if unanswered.contains_key(id) {
+                    *id = RequestId::String(unguessable_id().into());
+                }
+                unanswered.insert(id.clone(), owed);
+                message.insert_extension(luggage);
+            }
             ClientJsonRpcMessage::Notification(_) => {}
             // We ask the client nothing, and rmcp would end a new session over an answer.
             ClientJsonRpcMessage::Response(_) | ClientJsonRpcMessage::Error(_) => return,
         }
-        let _ = self.messages.send(message).await;
+        session.send(message);
     }
 }
 
@@ -87,13 +101,13 @@ pub fn open(
 ) -> (Inbox, mpsc::UnboundedReceiver<Line>) {
     let (messages, received) = mpsc::channel(1);
     let (outbox, to_write) = Outbox::new(server.backlog.clone());
-    let batched = Batched::default();
+    let unanswered = Unanswered::default();
     let input_ended = abort.child_token();
     let handler = Handler::in_session(server.clone(), outbox.backlog.clone(), input_ended.clone());
     let transport = Channel {
         received,
         outbox: outbox.clone(),
-        batched: batched.clone(),
+        unanswered: unanswered.clone(),
         input_ended,
         running: watch::Sender::default(),
     };
@@ -103,13 +117,13 @@ pub fn open(
             Err(error) => tracing::debug!("no session began: {error}"),
         }
     });
-    (Inbox { server, messages, outbox, takes_batches: false.into(), batched }, to_write)
+    (Inbox { server, messages, outbox, takes_batches: false.into(), unanswered }, to_write)
 }
 
 struct Channel {
     received: mpsc::Receiver<ClientJsonRpcMessage>,
     outbox: Outbox,
-    batched: Batched,
+    unanswered: Unanswered,
     input_ended: CancellationToken,
     /// Each request holds a receiver until its handler is done.
     running: watch::Sender<()>,
@@ -120,14 +134,19 @@ impl Transport<RoleServer> for Channel {
 
     fn send(
         &mut self,
-        message: ServerJsonRpcMessage,
+        mut message: ServerJsonRpcMessage,
     ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
-        let id = match &message {
-            ServerJsonRpcMessage::Response(response) => Some(&response.id),
-            ServerJsonRpcMessage::Error(error) => error.id.as_ref(),
+        let id = match &mut message {
+            ServerJsonRpcMessage::Response(response) => Some(&mut response.id),
+            ServerJsonRpcMessage::Error(error) => error.id.as_mut(),
             _ => None,
         };
-        match id.and_then(|id| lock(&self.batched).remove(id)) {
+        let batch = id.and_then(|id| {
+            let owed = lock(&self.unanswered).remove(id)?;
+            *id = owed.id;
+            owed.batch
+        });
+        match batch {
             Some(batch) => batch.push(&message),
             None => self.outbox.push(&message),
         }

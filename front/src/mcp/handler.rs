@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use prost::Message;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CompleteRequestParams, CompleteResult, CompletionInfo,
     DiscoverResult, GetPromptRequestParams, GetPromptResponse, GetPromptResult, Implementation,
@@ -16,16 +17,18 @@ use rmcp::service::{NotificationContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
-use toolcell_proto::FilePage;
 use toolcell_proto::end::Outcome;
 use toolcell_proto::start::Target;
+use toolcell_proto::{Catalog, FilePage};
 
-use super::budget::Backlog;
+use super::budget::{Backlog, SMALL_BYTES};
 use super::changes::Notices;
 use super::message::Luggage;
-use super::output::{Output, await_room};
+use super::output::Output;
+use super::pages::Page;
 use super::{Server, catalog, pages, reply};
 use crate::daemon::Fault;
 use crate::lock;
@@ -41,6 +44,7 @@ static SUBSCRIPTIONS: Semaphore = Semaphore::const_new(256);
 pub struct Handler {
     server: Arc<Server>,
     backlogs: Vec<Backlog>,
+    is_session: bool,
     /// For a client that shakes hands; taken when it has.
     notices: Mutex<Option<Notices>>,
     input_ended: CancellationToken,
@@ -53,31 +57,81 @@ impl Handler {
         input_ended: CancellationToken,
     ) -> Self {
         let backlogs = vec![backlog, server.backlog.clone()];
-        Self { notices: Some(server.changes.notices()).into(), server, backlogs, input_ended }
+        Self {
+            notices: Some(server.changes.notices()).into(),
+            server,
+            backlogs,
+            is_session: true,
+            input_ended,
+        }
     }
 
     pub fn for_one_request(server: Arc<Server>) -> Self {
         let input_ended = CancellationToken::new();
-        Self { backlogs: vec![server.backlog.clone()], server, notices: None.into(), input_ended }
+        Self {
+            backlogs: vec![server.backlog.clone()],
+            server,
+            is_session: false,
+            notices: None.into(),
+            input_ended,
+        }
     }
 
-    async fn instructions(&self) -> Option<String> {
-        let fault =
-            match tokio::time::timeout(HANDSHAKE_PATIENCE, self.server.fresh_catalog()).await {
-                Ok(Ok(catalog)) => return catalog::instructions(&catalog),
-                Ok(Err(fault)) => fault.message,
-                Err(_) => "sandboxd does not answer".into(),
+    async fn instructions(&self, context: &Context) -> Answer<Option<String>> {
+        let excuse = |fault: &str| {
+            Some(format!("When this session began, toolcell could not run tools: {fault}"))
+        };
+        let fetch = || async {
+            let text = match timeout(HANDSHAKE_PATIENCE, self.server.fresh_catalog()).await {
+                Ok(Ok(catalog)) => catalog::instructions(&catalog),
+                Ok(Err(fault)) => excuse(&fault.message),
+                Err(_) => excuse("sandboxd does not answer"),
             };
-        Some(format!("When this session began, toolcell could not run tools: {fault}"))
+            Ok(text)
+        };
+        Ok(self.when_room(context, fetch, |text| text.as_ref().map_or(0, String::len)).await?)
+    }
+
+    /// Fetches the content of an answer, and counts it as unread if it is large. With no room for
+    /// it, it is dropped and fetched again later, so that a request holds nothing while it waits.
+    async fn when_room<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        context: &Context,
+        fetch: impl Fn() -> F,
+        size: impl Fn(&T) -> usize,
+    ) -> Result<T, Fault> {
+        unless_cancelled(context, async {
+            let (mut turns, mut place) = (Vec::new(), None);
+            loop {
+                let content = fetch().await?;
+                let bytes = size(&content);
+                if bytes <= SMALL_BYTES {
+                    return Ok(content);
+                }
+                if !self.backlogs.iter().any(Backlog::is_full) {
+                    let count = || self.backlogs.iter().map(|it| it.add(bytes)).collect();
+                    luggage(context).reservation.get_or_init(count);
+                    return Ok(content);
+                }
+                drop(content);
+                // A session stops taking requests by itself. Others could fill every place.
+                if !self.is_session && place.is_none() {
+                    place = Some(self.server.budget.admit_call().map_err(busy)?);
+                }
+                turns.clear();
+                for backlog in &self.backlogs {
+                    turns.push(backlog.await_turn().await);
+                }
+            }
+        })
+        .await
     }
 
     async fn run(&self, target: Target, context: &Context) -> Result<Output, Fault> {
-        let busy = |message| Fault { code: Code::ResourceExhausted, message };
         let _place = self.server.budget.admit_call().map_err(busy)?;
         let daemon = &self.server.daemon;
         let output = Output::of(daemon, target, arguments(context), context, &self.backlogs);
-        let cancelled = || Err(Fault { code: Code::Cancelled, message: "cancelled".into() });
-        context.ct.run_until_cancelled(output).await.unwrap_or_else(cancelled)
+        unless_cancelled(context, output).await
     }
 }
 
@@ -104,23 +158,24 @@ impl ServerHandler for Handler {
     ) -> Answer<InitializeResult> {
         let mut result = self.negotiate_initialize(&request)?;
         context.peer.set_peer_info(request);
-        result.instructions = self.instructions().await;
+        result.instructions = self.instructions(&context).await?;
         Ok(result)
     }
 
-    async fn discover(&self, _: Context) -> Answer<DiscoverResult> {
+    async fn discover(&self, context: Context) -> Answer<DiscoverResult> {
         let mut info = self.get_info();
-        info.instructions = self.instructions().await;
+        info.instructions = self.instructions(&context).await?;
         Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
     }
 
     async fn list_tools(
         &self,
         request: Option<PaginatedRequestParams>,
-        _: Context,
+        context: Context,
     ) -> Answer<ListToolsResult> {
         refuse_cursor(request)?;
-        Ok(ListToolsResult::with_all_items(catalog::tools(&*self.server.catalog().await?)?))
+        let catalog = self.when_room(&context, || self.server.catalog(), tools_size).await?;
+        Ok(ListToolsResult::with_all_items(catalog::tools(&catalog)?))
     }
 
     async fn call_tool(
@@ -130,8 +185,10 @@ impl ServerHandler for Handler {
     ) -> Answer<CallToolResponse> {
         let pages = &self.server.pages;
         if request.name == pages::TOOL_NAME {
-            let page = pages.read(&arguments(&context));
-            await_room(&self.backlogs, page.as_ref().map_or(0, |page| page.bytes.len())).await;
+            let fetch = || async { Ok(pages.read(&arguments(&context))) };
+            let size = |page: &Result<Page, _>| page.as_ref().map_or(0, |page| page.bytes.len());
+            let page = self.when_room(&context, fetch, size).await;
+            let page = page.unwrap_or_else(|fault| Err(fault.message));
             return Ok(page
                 .map_or_else(reply::error, |page| reply::page_result(&page, vec![]))
                 .into());
@@ -146,13 +203,14 @@ impl ServerHandler for Handler {
     async fn list_resources(
         &self,
         request: Option<PaginatedRequestParams>,
-        _: Context,
+        context: Context,
     ) -> Answer<ListResourcesResult> {
         let cursor = request.and_then(|request| request.cursor).unwrap_or_default();
         let is_first = cursor.is_empty();
         let has_jq = is_first && self.server.catalog().await?.has_jq;
         self.server.changes.follow_files().await;
-        let page = match self.server.daemon.list_files(cursor).await {
+        let fetch = || self.server.daemon.list_files(cursor.clone());
+        let page = match self.when_room(&context, fetch, Message::encoded_len).await {
             // As with the other lists, a notice follows when the daemon is back.
             Err(fault) if fault.code == Code::Unavailable && is_first => FilePage::default(),
             page => page?,
@@ -186,10 +244,11 @@ impl ServerHandler for Handler {
     async fn list_prompts(
         &self,
         request: Option<PaginatedRequestParams>,
-        _: Context,
+        context: Context,
     ) -> Answer<ListPromptsResult> {
         refuse_cursor(request)?;
-        let prompts = self.server.catalog().await?.prompts.iter().map(catalog::prompt).collect();
+        let catalog = self.when_room(&context, || self.server.catalog(), prompts_size).await?;
+        let prompts = catalog.prompts.iter().map(catalog::prompt).collect();
         Ok(ListPromptsResult::with_all_items(prompts))
     }
 
@@ -202,13 +261,18 @@ impl ServerHandler for Handler {
             none if none.is_empty() => "{}".into(),
             object => String::from_utf8_lossy(&object).into_owned(),
         };
-        let prompt = self.server.daemon.prompt(request.name, arguments).await?;
+        let fetch = || self.server.daemon.prompt(request.name.clone(), arguments.clone());
+        let prompt = self.when_room(&context, fetch, Message::encoded_len).await?;
         let message = PromptMessage::new_text(Role::User, prompt.text);
         Ok(GetPromptResult::new(vec![message]).with_description(prompt.description).into())
     }
 
-    async fn complete(&self, request: CompleteRequestParams, _: Context) -> Answer<CompleteResult> {
-        let catalog = self.server.catalog().await?;
+    async fn complete(
+        &self,
+        request: CompleteRequestParams,
+        context: Context,
+    ) -> Answer<CompleteResult> {
+        let catalog = self.when_room(&context, || self.server.catalog(), prompts_size).await?;
         let name = request.r#ref.as_prompt_name();
         let prompt = catalog.prompts.iter().find(|prompt| Some(prompt.name.as_str()) == name);
         let prompt = prompt.ok_or_else(|| ErrorData::invalid_params("no such prompt", None))?;
@@ -266,11 +330,35 @@ impl ServerHandler for Handler {
     }
 }
 
-/// The request's arguments, as the client wrote them. Over HTTP, rmcp nests the extensions.
+/// The request's arguments, as the client wrote them.
 fn arguments(context: &Context) -> Bytes {
+    luggage(context).arguments.clone()
+}
+
+/// Over HTTP, rmcp nests the extensions.
+fn luggage(context: &Context) -> &Luggage {
     let over_http = || context.extensions.get::<hyper::http::request::Parts>()?.extensions.get();
-    let luggage: Option<&Luggage> = context.extensions.get().or_else(over_http);
-    luggage.expect("every transport attaches the luggage").arguments.clone()
+    context.extensions.get().or_else(over_http).expect("every transport attaches the luggage")
+}
+
+async fn unless_cancelled<T>(
+    context: &Context,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    let cancelled = || Err(Fault { code: Code::Cancelled, message: "cancelled".into() });
+    context.ct.run_until_cancelled(work).await.unwrap_or_else(cancelled)
+}
+
+fn busy(message: String) -> Fault {
+    Fault { code: Code::ResourceExhausted, message }
+}
+
+fn tools_size(catalog: &Arc<Catalog>) -> usize {
+    catalog.tools.iter().map(Message::encoded_len).sum()
+}
+
+fn prompts_size(catalog: &Arc<Catalog>) -> usize {
+    catalog.prompts.iter().map(Message::encoded_len).sum()
 }
 
 fn refuse_cursor(request: Option<PaginatedRequestParams>) -> Answer<()> {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use toolcell_proto::MAX_REQUEST_BYTES;
 
-use super::budget::{Budget, Charge, MAX_CALLS};
+use super::budget::{Budget, Charge, Reservation};
 use super::outline::Outline;
 
 pub const REQUEST_TOO_LARGE: &str = "the request is over the limit of 16 MiB. Put large input in \
@@ -25,6 +25,9 @@ pub const REQUEST_TOO_LARGE: &str = "the request is over the limit of 16 MiB. Pu
 
 /// The one revision that has JSON-RPC batches.
 pub const BATCH_REVISION: ProtocolVersion = ProtocolVersion::V_2025_03_26;
+
+/// As many calls as the daemon lets wait, so that it takes a whole batch.
+const MAX_MEMBERS: usize = 256;
 
 /// All of a message but the arguments is parsed into a tree many times its size.
 const MAX_ENVELOPE_BYTES: usize = 1 << 20;
@@ -34,6 +37,8 @@ const MAX_ENVELOPE_BYTES: usize = 1 << 20;
 pub struct Luggage {
     /// A JSON object, or empty.
     pub arguments: Bytes,
+    /// The transport keeps this until it has counted the answer.
+    pub reservation: Reservation,
     _charge: Option<Arc<Charge>>,
 }
 
@@ -164,8 +169,9 @@ impl Received {
         let unreadable = |error| Rejection::unreadable(&text, error);
         // Counted first, which takes no memory.
         let count = serde_json::from_slice::<Vec<IgnoredAny>>(&text).map_err(unreadable)?.len();
-        if !(1..=MAX_CALLS).contains(&count) {
-            let why = format!("a batch holds 1 to {MAX_CALLS} messages, and this one has {count}");
+        if !(1..=MAX_MEMBERS).contains(&count) {
+            let why =
+                format!("a batch holds 1 to {MAX_MEMBERS} messages, and this one has {count}");
             return Err(Rejection::invalid(&text, why));
         }
         let members: Vec<&RawValue> = serde_json::from_slice(&text).map_err(unreadable)?;
@@ -222,7 +228,8 @@ impl Received {
             budget.admit(&mut charge).await;
         }
         let charge = is_charged.then(|| Arc::new(charge));
-        Ok(Incoming { message, text, luggage: Luggage { arguments, _charge: charge } })
+        let luggage = Luggage { arguments, reservation: Reservation::default(), _charge: charge };
+        Ok(Incoming { message, text, luggage })
     }
 }
 

@@ -71,7 +71,7 @@ impl Output {
 }
 
 /// Holds back a large reply while too much is unread.
-pub async fn await_room(backlogs: &[Backlog], reply_bytes: usize) {
+async fn await_room(backlogs: &[Backlog], reply_bytes: usize) {
     if reply_bytes > SMALL_BYTES {
         for backlog in backlogs {
             backlog.await_room().await;
