@@ -265,6 +265,15 @@ fn locks_and_metadata_open_just_their_calls() {
 }
 
 #[test]
+fn one_tools_grants_do_not_pass_to_the_next_call_of_the_same_program() {
+    let folder = Folder::new();
+    let granted = probe::tool("granted", "allow = ['locks', 'metadata']\nread = ['.']\nexec = []");
+    let mut mcp = folder.serve_policy(&(granted + &probe::tool("probe", "")));
+    assert_eq!(mcp.call("granted", probe::arguments(&["flock", probe::path()])).output(), "ok\n");
+    assert_rest_is_shut(&folder, &mut mcp, &[]);
+}
+
+#[test]
 fn the_daemon_refuses_its_own_cells_as_callers() {
     let folder = Folder::new();
     let daemon = Daemon::start(&folder, &probe::tool("probe", "network = { unix = \"any\" }"));
@@ -293,6 +302,10 @@ fn a_file_parameter_opens_that_file_and_not_the_one_beside_it() {
     for words in [["read", &beside], ["append", &named], ["list", &folder.path("data")]] {
         assert_eq!(ask(&mut mcp, "a.json", &words), "EACCES", "{words:?}");
     }
+    fs::rename(&named, folder.path("data/old.json")).unwrap();
+    folder.write("data/a.json", "3");
+    assert_eq!(ask(&mut mcp, "a.json", &["read", &named]), "ok");
+    assert_eq!(ask(&mut mcp, "a.json", &["read", &folder.path("data/old.json")]), "EACCES");
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
-use toolcell_harness::{Folder, Mcp, assert_contains, probe, processes, program};
+use toolcell_harness::{Folder, Mcp, Ran, assert_contains, probe, processes, program};
 
 #[test]
 fn no_environment_or_descriptor_is_inherited() {
@@ -44,7 +44,34 @@ fn a_running_cell_has_no_capability_and_both_filters() {
     assert_eq!(filters(cell), filters(mcp.child.id()) + 2);
 }
 
-/// The launcher's own tests show that this filter stops a fork.
+/// The launcher's own tests show what the second filter stops.
+#[test]
+fn a_cell_that_parses_for_either_jq_has_both_filters_and_landlock() {
+    let folder = Folder::new();
+    // A shell in place of jq, which waits for the end of its input.
+    let jq =
+        folder.write("not-jq", "#!/bin/sh\n[ \"$1\" = --version ] && echo jq-1.8.2\nread -r _\n");
+    fs::set_permissions(&jq, fs::Permissions::from_mode(0o755)).unwrap();
+    let zone = folder.write("zone", "");
+    for engine in [&["jq"][..], &["jq", "--jq", &jq]] {
+        // The cell itself opens the file that TZ names.
+        let mut local_time = folder.command("toolcell", engine);
+        let ran = Ran::of(local_time.args(["-n", "0 | localtime"]).env("TZ", &zone));
+        assert_contains(&ran.failure(), "Permission denied");
+
+        let mut waiting = folder.command("toolcell", engine);
+        let mut front = waiting.arg(".").stdin(Stdio::piped()).spawn().unwrap();
+        let launcher = processes::await_descendant(front.id(), "sandboxd-launch");
+        let filters = |pid| processes::kibibytes(pid, "status", "Seccomp_filters");
+        let both = filters(front.id()).map(|inherited| inherited + 2);
+        toolcell_harness::eventually("every cell has both filters", || {
+            let cells = processes::children(launcher);
+            !cells.is_empty() && cells.into_iter().all(|cell| filters(cell) == both)
+        });
+        front.kill().and(front.wait()).unwrap();
+    }
+}
+
 #[test]
 fn the_hosts_jq_is_as_confined_as_the_cell_that_feeds_it() {
     let folder = Folder::new();
