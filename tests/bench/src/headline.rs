@@ -173,7 +173,7 @@ fn print(row: &Row, goal: Goal, medians: &Medians) -> Result<()> {
     let (gain, overhead) = (against.1 / ours, ours / against.1);
     let verdict = match goal {
         Goal::Gain(_, least, aim) => [
-            format!("{gain:.1}× better"),
+            format!("{gain:.2}× better"),
             format!("at least {least}×"),
             format!("{aim}×"),
             reached(gain >= least, gain >= aim),
