@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -11,6 +10,7 @@ use lddtree::DependencyAnalyzer;
 use nix::unistd::{AccessFlags, access};
 
 use crate::host::cause;
+use crate::ruleset::recent::Identity;
 use crate::{Fault, lock};
 
 /// A cell's `PATH`, unless its step sets one.
@@ -50,7 +50,7 @@ pub struct Needs {
     pub libraries: BTreeSet<PathBuf>,
     /// An interpreter's own files and folders, and the folders of `LD_LIBRARY_PATH`.
     pub runtime: BTreeSet<PathBuf>,
-    stamps: Vec<Option<Stamp>>,
+    identities: Vec<Option<Identity>>,
 }
 
 /// Where a step's environment makes `#!/usr/bin/env` and the loader look.
@@ -76,9 +76,6 @@ impl Search {
     }
 }
 
-/// Changes when a file is replaced or written to.
-type Stamp = (u64, u64, i64, i64);
-
 /// Remembers each program's needs until one of the files changes, as in a package upgrade.
 #[derive(Default)]
 pub struct Programs(Mutex<HashMap<(PathBuf, Search), Arc<Needs>>>);
@@ -87,13 +84,13 @@ impl Programs {
     pub fn needs(&self, program: &Path, search: &Search) -> Result<Arc<Needs>, Fault> {
         let key = (program.to_path_buf(), search.clone());
         let known = lock(&self.0).get(&key).cloned();
-        if let Some(needs) = known.filter(|needs| needs.stamps == needs.current_stamps()) {
+        if let Some(needs) = known.filter(|needs| needs.identities == needs.current_identities()) {
             return Ok(needs);
         }
         let mut needs = Needs::default();
         needs.add_program(program, search, MAX_INTERPRETERS)?;
         needs.runtime.extend(search.libraries.clone());
-        needs.stamps = needs.current_stamps();
+        needs.identities = needs.current_identities();
         let needs = Arc::new(needs);
         lock(&self.0).insert(key, needs.clone());
         Ok(needs)
@@ -116,13 +113,8 @@ pub fn find(name: &str, search: &str) -> Result<PathBuf, Fault> {
 }
 
 impl Needs {
-    fn current_stamps(&self) -> Vec<Option<Stamp>> {
-        let stamp = |file: fs::Metadata| (file.dev(), file.ino(), file.ctime(), file.ctime_nsec());
-        self.execute
-            .iter()
-            .chain(&self.libraries)
-            .map(|path| fs::metadata(path).ok().map(stamp))
-            .collect()
+    fn current_identities(&self) -> Vec<Option<Identity>> {
+        self.execute.iter().chain(&self.libraries).map(|path| Identity::at(path)).collect()
     }
 
     fn add_program(&mut self, program: &Path, search: &Search, depth: usize) -> Result<(), Fault> {

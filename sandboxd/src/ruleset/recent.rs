@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use nix::sys::stat::{FileStat, stat};
@@ -30,6 +30,13 @@ pub struct Identity {
     changed: Option<(i64, i64)>,
 }
 
+impl Identity {
+    /// Of what `path` leads to now.
+    pub fn at(path: &Path) -> Option<Self> {
+        stat(path).ok().map(Self::from)
+    }
+}
+
 impl From<FileStat> for Identity {
     fn from(found: FileStat) -> Self {
         let is_file = found.st_mode & nix::libc::S_IFMT == nix::libc::S_IFREG;
@@ -51,7 +58,7 @@ pub struct Recent(Mutex<VecDeque<Arc<Kept>>>);
 impl Recent {
     pub fn find(&self, key: &Key) -> Option<OwnedFd> {
         let kept = lock(&self.0).iter().find(|kept| kept.key == *key)?.clone();
-        let still_holds = |(path, then): &Sighting| stat(path).ok().map(Identity::from) == *then;
+        let still_holds = |(path, then): &Sighting| Identity::at(path) == *then;
         kept.sightings.iter().all(still_holds).then(|| kept.ruleset.try_clone().ok())?
     }
 
