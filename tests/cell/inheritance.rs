@@ -1,7 +1,6 @@
 //! A cell takes nothing over from the processes above it.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use serde_json::json;
@@ -49,9 +48,8 @@ fn a_running_cell_has_no_capability_and_both_filters() {
 fn a_cell_that_parses_for_either_jq_has_both_filters_and_landlock() {
     let folder = Folder::new();
     // A shell in place of jq, which waits for the end of its input.
-    let jq =
-        folder.write("not-jq", "#!/bin/sh\n[ \"$1\" = --version ] && echo jq-1.8.2\nread -r _\n");
-    fs::set_permissions(&jq, fs::Permissions::from_mode(0o755)).unwrap();
+    let jq = folder
+        .write_script("not-jq", "#!/bin/sh\n[ \"$1\" = --version ] && echo jq-1.8.2\nread -r _\n");
     let zone = folder.write("zone", "");
     for engine in [&["jq"][..], &["jq", "--jq", &jq]] {
         // The cell itself opens the file that TZ names.
@@ -80,8 +78,7 @@ fn the_hosts_jq_is_as_confined_as_the_cell_that_feeds_it() {
         "#!/bin/sh\n[ \"$1\" = --version ] && echo jq-1.8.2 && exit\nulimit -d\nread -r line <{:?}\n(echo forked)\n",
         folder.write("secret", "text\n")
     );
-    let jq = folder.write("not-jq", script);
-    fs::set_permissions(&jq, fs::Permissions::from_mode(0o755)).unwrap();
+    let jq = folder.write_script("not-jq", &script);
     let ran = folder.run("toolcell", &["call", "--jq", &jq, "jq_filter", "filter_expr=."]);
     assert_eq!(ran.stdout, format!("{}\n", 2 << 20), "{ran:?}");
     assert_contains(&ran.stderr, "Permission denied");

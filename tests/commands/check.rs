@@ -4,8 +4,6 @@ use std::os::unix::fs::symlink;
 
 use toolcell_harness::{Folder, assert_contains};
 
-use crate::support::write_script;
-
 fn mistakes(folder: &Folder) -> String {
     let ran = folder.run("sandboxd", &["check", "policy.toml"]);
     assert_eq!(ran.code, Some(1), "{ran:#?}");
@@ -52,7 +50,7 @@ fn every_mistake_in_every_file_is_shown_with_its_line_and_fix() {
 #[test]
 fn a_program_that_a_tool_could_write_is_found_through_a_symlink() {
     let folder = Folder::new();
-    symlink(write_script(&folder, "work/tool", "#!/bin/sh\n"), folder.path("link")).unwrap();
+    symlink(folder.write_script("work/tool", "#!/bin/sh\n"), folder.path("link")).unwrap();
     folder.write_policy("[tools.t]\ndescription = 'A.'\ncommand = ['./link']\nwrite = ['work']");
     assert_contains(&mistakes(&folder), "a tool could write to the program");
 }

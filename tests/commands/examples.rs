@@ -132,7 +132,7 @@ fn npm() {
 fn git_commit() {
     let (mut mcp, folder) = serve("git-commit");
     let repo = repository(&folder, "repos/r");
-    write_script(&folder, "repos/r/.git/hooks/pre-commit", "#!/bin/sh\nexit 1\n");
+    folder.write_script("repos/r/.git/hooks/pre-commit", "#!/bin/sh\nexit 1\n");
     folder.write("repos/r/notes.txt", "changed\n");
     mcp.call("git_commit", json!({"repo": "r", "message": "--amend $(x)\n\nBody."})).output();
     assert_eq!(git(&repo, &["log", "-1", "--format=%an: %B"]), "agent: --amend $(x)\n\nBody.\n\n");

@@ -86,8 +86,7 @@ fn an_option_as_a_revision_is_refused_before_launch() {
 fn no_program_that_a_repository_names_is_run() {
     let folder = Folder::new();
     let (mut mcp, repo) = serve(&folder);
-    let program =
-        write_script(&folder, "repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1))\n");
+    let program = folder.write_script("repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1))\n");
     folder.write("repos/r/.git/info/attributes", "* filter=f diff=d\n");
     for key in [
         "diff.d.textconv",

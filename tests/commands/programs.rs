@@ -134,7 +134,7 @@ fn a_python_script() {
     for interpreter in ["/usr/bin/python3".into(), outside("TOOLCELL_TEST_PYTHON")] {
         let folder = Folder::new();
         folder.write("data/a.json", r#"{"name": "é"}"#);
-        let script = write_script(&folder, "report.py", &format!("#!{interpreter}\n{body}"));
+        let script = folder.write_script("report.py", &format!("#!{interpreter}\n{body}"));
         let keys = format!("command = ['./report.py', '{{{{file}}}}']\n{FILE}");
         assert_same(&folder, &keys, &["file=a.json"], &mut bare(&script, &["a.json"]));
     }
@@ -147,7 +147,7 @@ fn a_node_script() {
     folder.write("data/a.json", "[1, 2, 3]");
     let text = "#!/usr/bin/env node\nconst numbers = JSON.parse(require('fs').readFileSync(process.argv[2]));\n\
                 console.log(numbers.map(n => n * 2), require('crypto').createHash('sha1').digest('hex'));\n";
-    let script = write_script(&folder, "report.js", text);
+    let script = folder.write_script("report.js", text);
     let path = format!("{}/bin", node_prefix());
     let keys = format!("command = ['./report.js', '{{{{file}}}}']\nenv.PATH = '{path}'\n{FILE}");
     assert_same(&folder, &keys, &["file=a.json"], bare(&script, &["a.json"]).env("PATH", path));

@@ -144,7 +144,7 @@ fn a_program_that_floods_stderr_and_never_reads_its_input_still_ends() {
 #[test]
 fn a_replaced_program_runs_unless_it_is_pinned() {
     let folder = Folder::new();
-    let program = write_script(&folder, "bin/tool", "#!/bin/sh\necho old\n");
+    let program = folder.write_script("bin/tool", "#!/bin/sh\necho old\n");
     let hash = Ran::of(&mut bare("sha256sum", &[&program])).success();
     let mut mcp = folder.serve_policy(&format!(
         "tools.free = {{ description = 'A.', command = ['bin/tool'] }}\n\
@@ -154,13 +154,13 @@ fn a_replaced_program_runs_unless_it_is_pinned() {
     assert_eq!(mcp.call("free", "{}").output(), "old\n");
     assert_eq!(mcp.call("pinned", "{}").output(), "old\n");
 
-    fs::rename(write_script(&folder, "bin/next", "#!/bin/sh\necho new\n"), &program).unwrap();
+    fs::rename(folder.write_script("bin/next", "#!/bin/sh\necho new\n"), &program).unwrap();
     assert_eq!(mcp.call("free", "{}").output(), "new\n");
     assert_contains(&mcp.call("pinned", "{}").error(), "sha256");
 
-    write_script(&folder, "bin/tool", "#!/bin/sh\necho old\n");
+    folder.write_script("bin/tool", "#!/bin/sh\necho old\n");
     assert_eq!(mcp.call("pinned", "{}").output(), "old\n");
-    write_script(&folder, "bin/tool", "#!/bin/sh\necho odd\n");
+    folder.write_script("bin/tool", "#!/bin/sh\necho odd\n");
     assert_contains(&mcp.call("pinned", "{}").error(), "sha256");
 }
 

@@ -1,5 +1,4 @@
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use toolcell_harness::{Folder, Mcp, Ran, in_repository, outside};
@@ -12,12 +11,6 @@ pub fn serve_tool(folder: &Folder, keys: &str) -> Mcp {
         "roots.data.path = 'data'\nroots.out = {{ path = 'out', writable = true }}\n\
          [tools.t]\ndescription = 'A tool.'\n{keys}"
     ))
-}
-
-pub fn write_script(folder: &Folder, name: &str, text: &str) -> String {
-    let path = folder.write(name, text);
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-    path
 }
 
 /// Sorted.

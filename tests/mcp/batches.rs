@@ -148,11 +148,7 @@ fn requests_with_one_id_are_each_answered() {
 #[test]
 fn a_client_that_does_not_read_holds_up_no_other_batch() {
     let folder = Folder::new();
-    folder.write("data/big.txt", "x".repeat(48_000_000));
-    let policy = "[bundles.jq]\n[roots.data]\npath = 'data'\n[limits]\noutput = '64MiB'\n\
-        timeout = '600s'";
-    let web = Web::start(&folder, &["--policy", &folder.write_policy(policy)]);
-    let uri = format!("file://{}", folder.path("data/big.txt"));
+    let (web, uri) = crate::serve_a_huge_file(&folder);
     let read = batch(&[request(1, "resources/read", json!({"uri": uri}))]);
     let mut unread = web.send("POST /mcp", &[], &read).head();
 

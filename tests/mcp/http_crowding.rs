@@ -122,11 +122,7 @@ fn unread_replies_hold_back_large_outputs_until_they_are_gone() {
 #[test]
 fn unread_replies_do_not_hold_back_an_output_that_is_paged() {
     let folder = Folder::new();
-    folder.write("data/big.txt", "x".repeat(48_000_000));
-    let policy = "[bundles.jq]\n[roots.data]\npath = 'data'\n[limits]\noutput = '64MiB'\n\
-        timeout = '600s'";
-    let web = Web::start(&folder, &["--policy", &folder.write_policy(policy)]);
-    let uri = format!("file://{}", folder.path("data/big.txt"));
+    let (web, uri) = crate::serve_a_huge_file(&folder);
     let unread = web.send("POST /mcp", &[], &request(1, "resources/read", json!({"uri": uri})));
     let unread = unread.head();
 

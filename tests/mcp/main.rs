@@ -17,7 +17,7 @@ mod unread;
 
 use serde_json::{Value, json};
 use toolcell_harness::processes::{self, await_descendant};
-use toolcell_harness::{MODERN, eventually, hello, modern, web};
+use toolcell_harness::{Folder, MODERN, eventually, hello, modern, web};
 
 /// The jq bundle, a tool that streams three lines, and two that do not end by themselves.
 const POLICY: &str = r#"
@@ -43,6 +43,14 @@ limits = { timeout = "600s" }
 
 fn jq(filter: &str) -> Value {
     json!({"filter_expr": filter, "compact": true})
+}
+
+/// A server, and the URI of a file that alone fills its bound on unread replies.
+fn serve_a_huge_file(folder: &Folder) -> (web::Web, String) {
+    let path = folder.write("data/big.txt", "x".repeat(48_000_000));
+    let policy = "[bundles.jq]\n[roots.data]\npath = 'data'\n[limits]\noutput = '64MiB'\n\
+        timeout = '600s'";
+    (web::Web::start(folder, &["--policy", &folder.write_policy(policy)]), format!("file://{path}"))
 }
 
 fn await_death(pid: u32) {

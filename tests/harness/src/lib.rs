@@ -6,6 +6,7 @@ pub mod probe;
 pub mod processes;
 pub mod web;
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -84,6 +85,12 @@ impl Folder {
         fs::create_dir_all(path.parent().expect("a parent")).expect("the parent folders");
         fs::write(path, content).expect("a written file");
         self.path(name)
+    }
+
+    pub fn write_script(&self, name: &str, text: &str) -> String {
+        let path = self.write(name, text);
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).expect("an executable file");
+        path
     }
 
     pub fn mkdir(&self, name: &str) -> String {
