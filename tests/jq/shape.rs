@@ -184,9 +184,88 @@ fn without_values_keys_that_are_ids_are_not_shown_however_few() {
     assert_contains(&shape(&json!({"alice@corp.com": 1})), "alice@corp.com");
 }
 
+#[test]
+fn without_values_addresses_and_tokens_are_not_shown_as_keys_however_often_they_recur() {
+    let mut server = Server::start(Engine::Embedded);
+    for key in [
+        "https://intranet/a",
+        "db.corp.example.com",
+        "Example.ORG.",
+        "db.internal:5432",
+        "example.org/team/repo",
+        "fe80::abcd",
+        "[fe80::abcd]:443",
+        "gateway at 1.2.3.4:80",
+        "aa:bb:cc:dd:ee:ff",
+        "/home/ada",
+        "AKIAIOSFODNN7EXAMPLE",
+        "../notes",
+        "~/notes",
+        r"C:\Users\ada",
+    ] {
+        let arguments = json!({"json_input": vec![json!({key: {"n": 1}}); 3], "values": false});
+        assert_eq!(
+            server.mcp.call("jq_shape", arguments).output(),
+            "1 document\n. arr[3] of obj\n.[] {<id>:obj}\n.[][] {n:int}\n"
+        );
+    }
+}
+
+#[test]
+fn without_values_a_key_that_is_no_plain_word_is_shown_only_if_it_recurs_in_rows() {
+    let mut server = Server::start(Engine::Embedded);
+    let mut last_line = |input: Value| {
+        let reply = server.mcp.call("jq_shape", json!({"json_input": input, "values": false}));
+        reply.output().lines().last().unwrap().to_string()
+    };
+    for key in ["First Name", "Ada Lovelace", "id.orig_h", "db.example.se", "km/h", "U024BE7LH"] {
+        let row = json!({"n": 1, key: 1});
+        assert_eq!(last_line(json!({key: 1})), ". {<id>:int}");
+        assert_contains(&last_line(json!([row, {"n": 1}])), "<id>?1/2:int");
+        assert_contains(&last_line(json!([row, row, {"other": 1}])), "<id>?2/3:int");
+        assert_contains(&last_line(json!([row, row])), key);
+        assert_contains(&last_line(json!([row, row, {"n": 1}, {"n": 1}, {"n": 1}])), key);
+    }
+    for key in ["userId", "zip-code", "$ref", "@type", "sha256", "größe", ""] {
+        assert_eq!(last_line(json!({key: 1})).replace('"', ""), format!(". {{{key}:int}}"));
+    }
+}
+
+#[test]
+fn a_key_that_holds_a_secret_is_not_shown() {
+    for key in ["postgres://user:hidden@host/db", "/feed?token=hidden", "ghp_16C7e42F_hidden"] {
+        assert_eq!(shape(&json!({key: null})), "1 document\n. {<id>:null}\n");
+    }
+    assert_contains(&shape(&json!({"auth:login": null})), "auth:login");
+}
+
+#[test]
+fn folding_a_recursion_lifts_nothing_out_from_beneath_a_secret() {
+    let pair = json!({"name": "shown", "value": {"name": "hidden", "value": {"name": "hidden"}}});
+    let list = json!({"text": "shown", "more": [["token", [{"text": "hidden", "more": []}]]]});
+    for input in [pair, list] {
+        let text = shape(&input);
+        assert!(text.contains("shown") && !text.contains("hidden"), "{text}");
+    }
+    // So many paths have the tally folded after this document, before the secret comes to light.
+    let paths = Value::from_iter((0..400).map(|index| (format!("path_{index}"), 1)));
+    let inner = json!({"text": "hidden", "hidden.com": 7777, "value": {}, "more": []});
+    let first = json!({"text": "", "hidden.com": 1, "value": {"text": "", "value": {}, "more": []},
+        "more": [{"text": "", "value": {}, "more": []}], "paths": paths});
+    for later in [json!({"name": "Cookie", "value": inner}), json!({"more": ["Cookie", inner]})] {
+        let text = Server::start(Engine::Embedded)
+            .mcp
+            .call("jq_shape", json!({"json_input": format!("{first}\n{later}")}))
+            .output()
+            .to_string();
+        assert_contains(&text, "recursive: same as .");
+        assert!(!text.contains("hidden") && !text.contains("7777"), "{text}");
+    }
+}
+
 /// The document is larger than the limit, and so are its keys alone, or its values.
 #[test]
-fn memory_does_not_grow_with_distinct_keys_or_values() {
+fn neither_keys_nor_values_are_kept_in_memory() {
     let mut server =
         Server::with_policy(Engine::Embedded, "[limits]\nmemory = \"16MiB\"\ntimeout = \"300s\"");
     let members: Vec<_> = (0..120_000)
@@ -196,7 +275,6 @@ fn memory_does_not_grow_with_distinct_keys_or_values() {
     let reply = server.mcp.call("jq_shape", json!({"files": "map.json"}));
     assert_contains(reply.output(), ". map[120000 keys like");
     assert_contains(reply.output(), "100+ distinct longest 150");
-    assert_contains(reply.output(), "too many keys to check them all for repeats");
     server.write("blob.json", format!(r#"{{"blob":"{}"}}"#, "é".repeat(10_000_000)));
     assert_contains(
         server.mcp.call("jq_shape", json!({"files": "blob.json"})).output(),
@@ -232,6 +310,42 @@ fn a_repeated_key_counts_once_in_a_large_object() {
     );
     assert_eq!(at(".b"), "2 documents, 2 values at .b\n.b {d:bool}\n");
     assert_contains(&at(".[]"), "2 documents, 6 values at .[]\n");
+}
+
+#[test]
+fn a_repeated_key_counts_once_however_many_keys_there_are() {
+    let mut server = Server::with_policy(Engine::Embedded, "[limits]\ntimeout = \"300s\"");
+    let members = |value| (0..110_000).map(move |index| format!(r#""user{index}":{value}"#));
+    let all: Vec<_> = members("true").chain(members("7")).collect();
+    server.write("map.json", format!("{{{}}}", all.join(",")));
+    assert_eq!(
+        server.mcp.call("jq_shape", json!({"files": "map.json"})).output(),
+        "1 document\n. map[110000 keys like \"user0\"] of int =7\n"
+    );
+}
+
+#[test]
+fn a_repeated_key_in_a_large_object_from_a_pipe_is_an_error() {
+    let mut server = Server::with_policy(
+        Engine::Embedded,
+        r#"[tools.piped]
+        description = "The shape of a file."
+        params.file = { type = "file", required = true }
+        params.filter = { type = "string" }
+        pipeline = [{ command = ["cat", "{{file}}"] }, { jq = { filter = "{{filter}}" } }, { shape = {} }]"#,
+    );
+    server.write("repeats.json", large_object_with_repeats());
+    server.write(
+        "none.json",
+        large_object_with_repeats().replacen('a', "e", 1).replacen('b', "f", 1),
+    );
+    let mut call = |arguments| server.mcp.call("piped", arguments);
+    assert_contains(&call(json!({"file": "repeats.json"})).error(), "a key repeats");
+    assert_contains(
+        call(json!({"file": "repeats.json", "filter": "."})).output(),
+        r#"{a:str ="last", b:obj,"#,
+    );
+    assert_contains(call(json!({"file": "none.json"})).output(), "{e:int =1, f:arr[1]");
 }
 
 #[test]

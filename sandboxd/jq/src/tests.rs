@@ -70,6 +70,29 @@ fn with_extras(pretty: &str) -> String {
     text
 }
 
+/// Makes `{"a": .., "b": ..}` a name and value pair, and the string `"a"` a secret's name. Every
+/// other string says whether it is beneath a secret.
+fn with_secrets(value: &Value, is_secret: bool) -> Value {
+    match value {
+        Value::String(text) if text == "a" => "token".into(),
+        Value::String(_) if is_secret => "canary".into(),
+        Value::Array(elements) => {
+            let is_secret = is_secret || elements.first().is_some_and(|first| first == "a");
+            elements.iter().map(|element| with_secrets(element, is_secret)).collect()
+        }
+        Value::Object(members) => Value::from_iter(members.iter().map(|(key, member)| {
+            let (key, hides) = match key.as_str() {
+                "a" => ("name", false),
+                "b" => ("value", members.contains_key("a")),
+                "c" => ("c", false),
+                _ => ("password", true),
+            };
+            (key, with_secrets(member, is_secret || hides))
+        })),
+        _ => value.clone(),
+    }
+}
+
 #[derive(Clone, Default)]
 struct Captured(Rc<RefCell<Vec<u8>>>);
 
@@ -241,6 +264,14 @@ proptest! {
 
 proptest! {
     #![proptest_config(seeded(4000))]
+
+    #[test]
+    fn no_fold_shows_what_is_beneath_a_secret(documents in documents(), at in select(&[".", ".[]", ".c"][..])) {
+        let documents: Vec<_> = documents.iter().map(|value| with_secrets(value, false)).collect();
+        let text = written(&documents, false);
+        let shape = fuzz::shape(text.as_bytes(), Some(at), true, PIECE_SIZE).unwrap_or_default();
+        prop_assert!(!shape.contains("canary"), "{}{}", text, shape);
+    }
 
     #[test]
     fn damaged_text_is_refused_at_any_piece_size_or_at_none(

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::fmt::Display;
 
-use super::fold::is_id;
 use super::path::{quote, spell};
-use super::secrets::holds_named_value;
+use super::secrets::is_secret_value;
 use super::stats::{
     Example, MOST_DISTINCT, MOST_LISTED, Numbers, RecordId, SlotId, Span, Strings, Type,
 };
@@ -15,6 +14,8 @@ use super::tally::{Field, Record, Tally};
 const DEEPEST: usize = 5;
 /// The longest list of values that is shown in full.
 const LIST_BYTES: usize = 120;
+/// A shorter key, such as `auth:login`, is not taken to hold a secret.
+const SHORTEST_SECRET: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Detail {
@@ -33,17 +34,16 @@ pub struct Describer<'a> {
 
 impl Describer<'_> {
     pub fn within(self, slot: SlotId) -> Self {
-        Self { may_show: self.may_show && !self.tally.slots[slot].is_secret, ..self }
+        let is_secret = self.tally.slots[slot].is_secret
+            || self.tally.record_at(slot).is_some_and(|id| self.tally.records[id].is_secret);
+        Self { may_show: self.may_show && !is_secret, ..self }
     }
 
-    pub fn of_field(self, record: RecordId, field: &Field) -> Self {
-        let siblings = self.tally.records[record].fields.iter().map(|field| field.key.as_str());
-        Self { may_show: self.may_show && !holds_named_value(&field.key, siblings), ..self }
-    }
-
-    /// An id is data, even in an object that does not count as a map.
-    pub fn hides(self, field: &Field) -> bool {
-        !self.may_show && is_id(&field.key)
+    /// A key can be data, even in an object that does not count as a map.
+    pub fn hides(self, record: &Record, field: &Field) -> bool {
+        let holds_secret = field.key.len() >= SHORTEST_SECRET && is_secret_value(&field.key);
+        let may_be_data = || self.tally.may_be_data(record, field);
+        if self.may_show { holds_secret && may_be_data() } else { holds_secret || may_be_data() }
     }
 
     /// Such as `{id:int 1..9, note?2/9:str}`, with as many fields as fit in `room` bytes.
@@ -51,7 +51,8 @@ impl Describer<'_> {
         let record = &self.tally.records[id];
         let mut text = String::from("{");
         for (index, field) in record.fields.iter().enumerate() {
-            let mut part = if self.hides(field) { "<id>".into() } else { spell(&field.key) };
+            let mut part =
+                if self.hides(record, field) { "<id>".into() } else { spell(&field.key) };
             let present = self.tally.slots[field.slot].count();
             if present < record.sizes.count {
                 part += "?";
@@ -60,7 +61,7 @@ impl Describer<'_> {
                 }
             }
             if self.detail > Detail::Names {
-                part = format!("{part}:{}", self.of_field(id, field).slot(field.slot, 0));
+                part = format!("{part}:{}", self.slot(field.slot, 0));
             }
             if text.len() + part.len() > room {
                 text += &format!("… {} more keys", record.fields.len() - index);

@@ -4,7 +4,8 @@
 use std::collections::HashMap;
 use std::{iter, mem};
 
-use super::secrets::{is_secret_key, may_lead_to_secret};
+use super::keys::is_id;
+use super::secrets::may_lead_to_secret;
 use super::stats::{RecordId, Slot, SlotId, Strings, Type};
 use super::tally::{Map, ROOT, Record, Tally};
 
@@ -20,11 +21,18 @@ enum Merge {
 impl Tally {
     /// No slot id from before this call is valid after it, except the root's.
     pub fn fold(&mut self) {
+        self.mark_named_values();
         let mut visited = vec![false; self.records.len()];
-        // Each slot comes with the records above it, and the key by which each was left.
-        let mut waiting = vec![(ROOT, Vec::<(RecordId, Option<String>)>::new())];
-        while let Some((slot, above)) = waiting.pop() {
-            waiting.extend(self.slots[slot].elements.map(|elements| (elements, above.clone())));
+        // Each slot comes with the records above it, the key by which each was left, and whether
+        // it lies beneath a secret.
+        let mut waiting = vec![(ROOT, Vec::<(RecordId, Option<String>)>::new(), false)];
+        while let Some((slot, mut above, mut is_secret)) = waiting.pop() {
+            // Whatever is folded together with a secret has to be hidden with it.
+            if !is_secret && self.slots[slot].is_secret {
+                (above, is_secret) = (Vec::new(), true);
+            }
+            let elements = self.slots[slot].elements;
+            waiting.extend(elements.map(|elements| (elements, above.clone(), is_secret)));
             let Some(mut record) = self.record_at(slot) else { continue };
             if mem::replace(&mut visited[record], true) {
                 continue;
@@ -35,10 +43,7 @@ impl Tally {
                         && key.as_ref().is_some_and(|key| self.repeats(record, *ancestor, key))
                 },
             );
-            // Folding would lift values out from under a secret's key.
-            let is_secret = self.slots[slot].is_secret
-                || above.iter().any(|(_, key)| key.as_deref().is_some_and(is_secret_key));
-            if let Some((ancestor, _)) = repeated.filter(|_| !is_secret) {
+            if let Some((ancestor, _)) = repeated {
                 self.merge(vec![Merge::Records(ancestor, record)]);
                 record = self.resolve(ancestor);
             }
@@ -54,7 +59,7 @@ impl Tally {
                 if self.slots[slot].elements.is_some() || self.slots[slot].record.is_some() {
                     let nearest =
                         above[above.len().saturating_sub(ANCESTORS_COMPARED)..].iter().cloned();
-                    waiting.push((slot, nearest.chain([(record, key)]).collect()));
+                    waiting.push((slot, nearest.chain([(record, key)]).collect(), is_secret));
                 }
             }
         }
@@ -235,16 +240,4 @@ fn likeness(one: &Record, other: &Record) -> f64 {
     }
     let shared = one.fields.iter().filter(|field| other.index.contains_key(&field.key)).count();
     shared as f64 / (one.fields.len() + other.fields.len() - shared).max(1) as f64
-}
-
-/// A number, date, address, hash or other key that no programmer would choose as a name.
-pub fn is_id(key: &str) -> bool {
-    let digits = key.bytes().filter(u8::is_ascii_digit).count();
-    let is_hash =
-        key.len() >= 16 && key.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    let is_email =
-        key.split_once('@').is_some_and(|(name, host)| !name.is_empty() && host.contains('.'));
-    is_hash
-        || is_email
-        || digits * 2 > key.len() && !(key.len() <= 4 && key.starts_with(char::is_alphabetic))
 }

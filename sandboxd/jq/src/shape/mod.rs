@@ -3,6 +3,7 @@
 mod describe;
 mod fold;
 mod json;
+mod keys;
 mod page;
 mod pass;
 mod path;
@@ -30,14 +31,24 @@ pub fn describe(call: Shape, piece_size: usize) -> Result<String, Failure> {
     let files = sources.len();
     let reader = |sources| Reader::new(sources, call.hints.raw_input.clone(), piece_size, || {});
     let mut pass = Pass::over(reader(sources.clone()), &at, Repeats::default())?;
-    if pass.repeats.were_found() && !sources.iter().any(|source| source.content.is_live()) {
+    if pass.repeats.were_found() {
+        if sources.iter().any(|source| source.content.is_live()) {
+            let cause = "a key repeats in a large object, and a pipe cannot be read a second time";
+            return Err(
+                Failure::new(cause).hint("put a jq step with the filter `.` before this one")
+            );
+        }
         drop(pass.tally);
         pass = Pass::over(reader(sources), &at, pass.repeats.for_second_pass())?;
+        if pass.repeats.were_found() {
+            return Err(Failure::new("a file changed while it was being read"));
+        }
     }
-    let Pass { documents, mut tally, repeats, .. } = pass;
+    let Pass { documents, mut tally, .. } = pass;
     // Folding a map can bring a recursion to light, and the other way round.
     tally.fold();
     tally.fold();
+    tally.spread_secrecy();
 
     let path = at.iter().fold(".".into(), |path: String, step| step.after(&path));
     let mut heading = count(documents, "document");
@@ -54,7 +65,7 @@ pub fn describe(call: Shape, piece_size: usize) -> Result<String, Failure> {
         }
     }
     let hides = |step: &Step| matches!(step, Step::Key(key) if secrets::may_lead_to_secret(key));
-    Ok(page::write(&tally, &heading, path, call.values && !at.iter().any(hides)) + repeats.note())
+    Ok(page::write(&tally, &heading, path, call.values && !at.iter().any(hides)))
 }
 
 fn count(number: u64, noun: &str) -> String {

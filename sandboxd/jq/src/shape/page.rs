@@ -126,7 +126,7 @@ fn outline(describer: Describer<'_>, root: String) -> (Vec<Line<'_>>, bool) {
         [(ROOT, root, Vec::new(), describer)].into();
     while let Some((slot, path, order, describer)) = waiting.pop_front() {
         let describer = describer.within(slot);
-        let mut visit = |slot: SlotId, step: Step, position: usize, describer| {
+        let mut visit = |slot: SlotId, step: Step, position: usize| {
             let (path, inner) = (step.after(&path), &tally.slots[slot]);
             if inner.record.is_none() && inner.elements.is_none() {
                 return;
@@ -140,7 +140,7 @@ fn outline(describer: Describer<'_>, root: String) -> (Vec<Line<'_>>, bool) {
             if step == Step::Each { waiting.push_front(next) } else { waiting.push_back(next) }
         };
         if let Some(elements) = tally.slots[slot].elements {
-            visit(elements, Step::Each, usize::MAX, describer);
+            visit(elements, Step::Each, usize::MAX);
         }
         let Some(id) = tally.record_at(slot) else { continue };
         let subject = if let Some(earlier) = first_seen.get(&id) {
@@ -148,11 +148,14 @@ fn outline(describer: Describer<'_>, root: String) -> (Vec<Line<'_>>, bool) {
         } else {
             first_seen.insert(id, path.clone());
             let record = &tally.records[id];
-            record.map.iter().for_each(|map| visit(map.values, Step::Each, 0, describer));
+            record.map.iter().for_each(|map| visit(map.values, Step::Each, 0));
             for (position, field) in record.fields.iter().enumerate() {
-                let step =
-                    if describer.hides(field) { Step::Each } else { Step::Key(field.key.clone()) };
-                visit(field.slot, step, position, describer.of_field(id, field));
+                let step = if describer.hides(record, field) {
+                    Step::Each
+                } else {
+                    Step::Key(field.key.clone())
+                };
+                visit(field.slot, step, position);
             }
             if !has_fields(&id) {
                 continue;

@@ -1,10 +1,12 @@
 //! Which keys and values look like secrets. A shape shows no values for them.
 
+use std::mem;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use super::json::{Json, Kind};
+use super::tally::{Record, Tally};
 
 /// Innocent words win over the secret words inside them, by being longer.
 const INNOCENT: &[&str] = &[
@@ -106,10 +108,36 @@ pub fn may_lead_to_secret(key: &str) -> bool {
     is_secret_key(key) || key.eq_ignore_ascii_case("value")
 }
 
-/// In `{"name": "Authorization", "value": "..."}` it is the sibling that names the secret.
-pub fn holds_named_value<'a>(key: &str, mut siblings: impl Iterator<Item = &'a str>) -> bool {
-    key.eq_ignore_ascii_case("value")
-        && siblings.any(|sibling| {
-            sibling.eq_ignore_ascii_case("name") || sibling.eq_ignore_ascii_case("key")
-        })
+impl Tally {
+    /// In `{"name": "Authorization", "value": "..."}` it is the sibling that names the secret.
+    pub fn mark_named_values(&mut self) {
+        for Record { fields, .. } in &self.records {
+            let named =
+                |key| fields.iter().filter(move |field| field.key.eq_ignore_ascii_case(key));
+            // A full tally may have had no room for the name.
+            if self.is_incomplete || named("name").chain(named("key")).next().is_some() {
+                named("value").for_each(|field| self.slots[field.slot].is_secret = true);
+            }
+        }
+    }
+
+    /// Marks all that lies beneath a secret. A folded record has several paths, and one of them can
+    /// turn out to be a secret's after the fold.
+    pub fn spread_secrecy(&mut self) {
+        self.mark_named_values();
+        let mut waiting: Vec<_> =
+            (0..self.slots.len()).filter(|slot| self.slots[*slot].is_secret).collect();
+        while let Some(slot) = waiting.pop() {
+            let mut beneath = Vec::from_iter(self.slots[slot].elements);
+            if let Some(id) = self.record_at(slot)
+                && !mem::replace(&mut self.records[id].is_secret, true)
+            {
+                let Record { fields, map, .. } = &self.records[id];
+                beneath.extend(fields.iter().map(|field| field.slot));
+                beneath.extend(map.iter().map(|map| map.values));
+            }
+            beneath.retain(|slot| !mem::replace(&mut self.slots[*slot].is_secret, true));
+            waiting.append(&mut beneath);
+        }
+    }
 }

@@ -29,6 +29,8 @@ pub struct Record {
     /// Replaces the fields once the keys have turned out to be data.
     pub map: Option<Map>,
     pub merged_into: Option<RecordId>,
+    /// Set after the last fold, if some path to it goes through a secret.
+    pub is_secret: bool,
 }
 
 impl Record {
