@@ -35,7 +35,7 @@ fuzz_target!(|text: &str| {
                             "a value is part of a filter"
                         );
                     }
-                    Action::Shape(_) | Action::List(_) => {}
+                    Action::Shape(_) | Action::Text(_) | Action::List(_) => {}
                 }
             }
         }

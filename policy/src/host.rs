@@ -61,8 +61,6 @@ pub trait Paths {
 pub struct PathRequest<'a> {
     pub parameter: &'a str,
     pub kind: PathKind,
-    /// The program would misread a file in UTF-16.
-    pub utf8: bool,
     /// Never empty, and free of NUL.
     pub values: &'a [String],
     /// The roots that this caller may use for this parameter; never empty. A relative value starts

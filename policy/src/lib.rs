@@ -34,5 +34,5 @@ pub use policy::Policy;
 pub use prompt::{Prompt, PromptArgument};
 pub use refusal::Refusal;
 pub use root::Root;
-pub use sandboxd_query::{Hints, Input, InputFile, Jq, Shape};
+pub use sandboxd_query::{Grep, Hints, Input, InputFile, Jq, Shape, Syntax, Text, TextTask};
 pub use tool::{Annotations, ResultForm, StderrRules, Tool};

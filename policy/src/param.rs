@@ -55,7 +55,6 @@ pub(crate) struct Param {
     pub join: Option<String>,
     pub allow_dash: bool,
     pub secret: bool,
-    pub utf8: bool,
     /// What a path grants.
     pub access: Option<Access>,
     pub roots: Vec<Arc<Root>>,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Jq, Limits, Resolved, ResultForm, Root, Shape, Tool};
+use crate::{Jq, Limits, Resolved, ResultForm, Root, Shape, Text, Tool};
 
 /// Only [`Policy::plan`](crate::Policy::plan) makes one.
 #[derive(Debug)]
@@ -53,6 +53,8 @@ pub enum Action {
     Command(Command),
     Jq(Jq),
     Shape(Shape),
+    /// Only ever the first step.
+    Text(Text),
     /// Only ever the first step.
     List(List),
 }

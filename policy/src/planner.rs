@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use crate::arguments::REDACTED;
 use crate::param::{Type, too_long};
-use crate::step::{ActionRule, CommandRule, InputRule, JqRule, Setting, StepRule, Var};
+use crate::step::{
+    self, ActionRule, CommandRule, InputRule, JqRule, Setting, StepRule, TextRule, Var,
+};
 use crate::template::{Part, Template};
 use crate::{
-    Action, Arguments, Caller, Command, Hints, Input, InputFile, Jq, List, MAX_ARGUMENT_BYTES,
-    MAX_FILES, PathGrant, PathRequest, Paths, Plan, Refusal, Resolved, Shape, Step, Tool, root,
+    Action, Arguments, Caller, Command, Grep, Hints, Input, InputFile, Jq, List,
+    MAX_ARGUMENT_BYTES, MAX_FILES, PathGrant, PathRequest, Paths, Plan, Refusal, Resolved, Shape,
+    Step, Syntax, Text, TextTask, Tool, root,
 };
 
 /// With its usual stack limit, Linux starts no program with more. An element that repeats for each
@@ -56,8 +59,8 @@ impl Call<'_> {
             let mut resolved = Vec::new();
             if let Some(kind) = param.path_kind().filter(|_| !values.is_empty()) {
                 let roots = &root::usable(&param.roots, self.caller)?;
-                let (parameter, utf8) = (&param.name, param.utf8);
-                resolved = paths.resolve(PathRequest { parameter, kind, utf8, values, roots })?;
+                let parameter = &param.name;
+                resolved = paths.resolve(PathRequest { parameter, kind, values, roots })?;
                 *values = resolved.iter().map(|file| file.path.clone()).collect();
                 if let Some(separator) = param.join.as_deref()
                     && let Some(file) = resolved.iter().find(|file| file.path.contains(separator))
@@ -90,6 +93,10 @@ impl Call<'_> {
                 values: self.switch(&shape.values).unwrap_or(true),
                 hints: Hints::default(),
             }),
+            ActionRule::Text(files, task) => match self.input(files, false)? {
+                Input::Files(files) => Action::Text(Text { files, task: self.text_task(task)? }),
+                _ => return Err(Refusal::new("this call names no file to read")),
+            },
             ActionRule::List(list) => Action::List(List {
                 pattern: list.pattern.as_ref().and_then(|pattern| self.fill(pattern)),
                 dir: list.dir.and_then(|index| self.resolved[index].first().cloned()),
@@ -234,6 +241,26 @@ impl Call<'_> {
         format!("{{{}}}", members.collect::<Vec<_>>().join(","))
     }
 
+    fn text_task(&self, rule: &TextRule) -> Result<TextTask, Refusal> {
+        Ok(match rule {
+            TextRule::Wc => TextTask::Wc,
+            TextRule::Head { lines } => TextTask::Head { lines: self.count(lines)?.unwrap_or(10) },
+            TextRule::Grep(rule) => TextTask::Grep(Grep {
+                pattern: self.text(rule.pattern.as_ref()).unwrap_or_default(),
+                syntax: match self.text(rule.syntax.as_ref()) {
+                    Some(name) => step::syntax(&name).map_err(Refusal::new)?,
+                    None => Syntax::ExtendedRegexp,
+                },
+                ignore_case: self.switch(&rule.ignore_case).unwrap_or(false),
+                invert: self.switch(&rule.invert).unwrap_or(false),
+                count: self.switch(&rule.count).unwrap_or(false),
+                names_only: self.switch(&rule.names_only).unwrap_or(false),
+                context: self.count(&rule.context)?,
+                max_matches: self.count(&rule.max_matches)?,
+            }),
+        })
+    }
+
     fn input(&mut self, rule: &InputRule, piped: bool) -> Result<Input, Refusal> {
         let params = self.arguments.params.clone();
         let text = rule.text.as_ref().and_then(|text| match text {
@@ -284,6 +311,18 @@ impl Call<'_> {
         match setting? {
             Setting::Fixed(text) => Some(text.clone()),
             Setting::Param(index) => self.arguments.text(*index).map(Into::into),
+        }
+    }
+
+    fn count(&self, setting: &Option<Setting<u64>>) -> Result<Option<u64>, Refusal> {
+        match *setting {
+            None => Ok(None),
+            Some(Setting::Fixed(count)) => Ok(Some(count)),
+            Some(Setting::Param(index)) => {
+                let count = self.arguments.text(index).map(|digits| digits.parse()).transpose();
+                let name = &self.arguments.params[index].name;
+                count.map_err(|_| Refusal::of_parameter(name, "must be a count, from 0 up"))
+            }
         }
     }
 

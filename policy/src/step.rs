@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::template::Template;
-use crate::{Grants, Hints, Resolved, Root};
+use crate::{Grants, Hints, Resolved, Root, Syntax};
 
 /// Every `usize` in this module is an index into the tool's parameters.
 #[derive(Debug)]
@@ -24,6 +24,7 @@ pub(crate) enum ActionRule {
     Command(CommandRule),
     Jq(Box<JqRule>),
     Shape(ShapeRule),
+    Text(InputRule, TextRule),
     List(ListRule),
 }
 
@@ -75,6 +76,34 @@ pub(crate) struct ShapeRule {
     pub input: InputRule,
     pub at: Option<Setting<String>>,
     pub values: Option<Setting<bool>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum TextRule {
+    Grep(Box<GrepRule>),
+    Wc,
+    Head { lines: Option<Setting<u64>> },
+}
+
+#[derive(Debug)]
+pub(crate) struct GrepRule {
+    pub pattern: Option<Setting<String>>,
+    pub syntax: Option<Setting<String>>,
+    pub ignore_case: Option<Setting<bool>>,
+    pub invert: Option<Setting<bool>>,
+    pub count: Option<Setting<bool>>,
+    pub names_only: Option<Setting<bool>>,
+    pub context: Option<Setting<u64>>,
+    pub max_matches: Option<Setting<u64>>,
+}
+
+pub(crate) fn syntax(name: &str) -> Result<Syntax, &'static str> {
+    match name {
+        "extended-regexp" => Ok(Syntax::ExtendedRegexp),
+        "fixed-strings" => Ok(Syntax::FixedStrings),
+        "perl-regexp" => Ok(Syntax::PerlRegexp),
+        _ => Err("the syntax must be `extended-regexp`, `fixed-strings` or `perl-regexp`"),
+    }
 }
 
 #[derive(Debug)]

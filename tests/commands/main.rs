@@ -11,3 +11,5 @@ mod programs;
 mod running;
 mod support;
 mod text;
+mod text_forms;
+mod text_like_gnu;

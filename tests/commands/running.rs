@@ -34,13 +34,14 @@ fn with_stderr_messages_the_caller_gets_none_of_the_tools_own_stderr() {
     let mut mcp = serve_tool(&folder, keys);
     let mut said = |x: &str, code: u8| {
         let reply = mcp.call("t", json!({"x": x, "code": code}));
-        assert_eq!(reply.is_error(), code != 0 || x == "fire");
+        assert_eq!(reply.is_error(), code != 0 || x.starts_with("fire"));
         assert!(!reply.0.to_string().contains("OWN"), "{}", reply.0);
         reply.0.to_string()
     };
     assert_contains(&said("jam, low and empty", 1), r"\nRefill it.\nOpen it.");
     assert_contains(&said("jam", 0), "Open it.");
     assert_contains(&said("fire", 0), "reported an error");
+    assert_contains(&said(&format!("fire{}", " ".repeat(60_000)), 0), "reported an error");
     assert_contains(&said(&"OWN".repeat(20_000), 1), "which the policy withholds");
 }
 

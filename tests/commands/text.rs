@@ -75,17 +75,3 @@ fn what_the_root_does_not_show_is_refused_by_name() {
         mcp.call("ls", json!({"dir": dir})).error();
     }
 }
-
-#[test]
-fn a_file_in_utf_16_fails_the_call_by_name_and_the_others_are_still_read() {
-    let folder = Folder::new();
-    let mut mcp = serve(&folder);
-    for (name, bytes) in [("little.txt", b"\xff\xfeo\0n\0e\0"), ("big.txt", b"\xfe\xff\0o\0n\0e")] {
-        folder.write(&format!("data/{name}"), bytes);
-        let error = mcp.call("wc", json!({"files": name})).error();
-        assert_contains(&error, &format!("{name:?} is UTF-16"));
-    }
-    let error = mcp.call("grep", json!({"pattern": "one", "files": "*.txt"})).error();
-    assert_contains(&error, r#""big.txt" is UTF-16 (with 1 more)"#);
-    assert_contains(&error, "a.txt:1:Alpha one");
-}

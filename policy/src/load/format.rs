@@ -174,6 +174,12 @@ step_keys! {
     jq: JqText,
     /// Describes the structure of JSON.
     shape: ShapeText,
+    /// Searches text files.
+    grep: GrepText,
+    /// Counts the lines, words and bytes of files.
+    wc: WcText,
+    /// Prints the first lines of files.
+    head: HeadText,
     /// Lists files.
     list: ListText,
     /// Text for the program's standard input.
@@ -233,6 +239,33 @@ table! { ShapeText "Shape" {
     values: Switch,
 } }
 
+table! { GrepText "Grep" {
+    /// A whole pattern, or one placeholder.
+    pattern: String,
+    files: String,
+    /// "extended-regexp" (the default), "fixed-strings", "perl-regexp", or a placeholder.
+    syntax: String,
+    ignore_case: Switch,
+    /// Select the lines that do not match.
+    invert: Switch,
+    /// Print only how many lines are selected in each file.
+    count: Switch,
+    /// Print only the paths of the files with a selected line.
+    names_only: Switch,
+    /// Lines to show before and after each selected line.
+    context: Count,
+    /// Stop each file after this many selected lines.
+    max_matches: Count,
+} }
+
+table! { WcText "Wc" { files: String, } }
+
+table! { HeadText "Head" {
+    files: String,
+    /// By default 10.
+    lines: Count,
+} }
+
 table! { ListText "List" {
     /// A glob.
     pattern: String,
@@ -284,8 +317,6 @@ table! {
         access: DirAccess,
         /// Accepts that reading or writing a `dir` reaches the hidden files in it.
         hidden: bool,
-        /// The program reads only UTF-8, so a call fails if one of its files is UTF-16.
-        utf8: bool,
     }
 }
 
@@ -324,6 +355,13 @@ pub(super) enum Element {
 #[serde(untagged, expecting = "expected true, false or a placeholder in quotes")]
 pub(super) enum Switch {
     Fixed(bool),
+    Placeholder(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a count from 0 up, or a placeholder in quotes")]
+pub(super) enum Count {
+    Fixed(u64),
     Placeholder(String),
 }
 

@@ -15,6 +15,7 @@ mod params;
 mod roots;
 mod steps;
 mod text;
+mod text_steps;
 mod tools;
 mod writes;
 

@@ -98,7 +98,6 @@ impl Loader<'_> {
             join: text.join.as_deref().cloned(),
             allow_dash: is_on(&text.allow_dash),
             secret: is_on(&text.secret),
-            utf8: is_on(&text.utf8),
             ..Param::default()
         };
         self.check_keys(&param, text);
@@ -176,7 +175,6 @@ impl Loader<'_> {
             ("roots", at(&text.roots), (is_path, "paths")),
             ("access", at(&text.access), folders),
             ("hidden", at(&text.hidden), folders),
-            ("utf8", at(&text.utf8), (param.element == Type::File, "`file` and `files`")),
         ];
         for (key, span, (applies, what)) in keys {
             if let Some(span) = span.filter(|_| !applies) {

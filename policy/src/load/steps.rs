@@ -1,4 +1,4 @@
-//! Pipelines, and the steps that start no program: `jq`, `shape` and `list`.
+//! Pipelines, the `jq`, `shape` and `list` steps, and the settings of all that start no program.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::step::{ActionRule, InputRule, JqRule, ListRule, Setting, ShapeRule, S
 use crate::template::{Template, is_identifier};
 use crate::{Access, Grants, Hints, MAX_ARGUMENT_BYTES, Resolved, Root};
 
-const KINDS: [&str; 4] = ["command", "jq", "shape", "list"];
+const KINDS: [&str; 7] = ["command", "jq", "shape", "list", "grep", "wc", "head"];
 
 impl Loader<'_> {
     /// Empty if it is unclear what the steps are.
@@ -67,7 +67,8 @@ impl Loader<'_> {
                 at: shape.at.as_ref().and_then(|at| self.jq_text(scope, at, "a jq path")),
                 values: self.switch(scope, &shape.values),
             }),
-            (.., list) => ActionRule::List(self.list(scope, list.as_ref()?, roots)),
+            (.., Some(list)) => ActionRule::List(self.list(scope, list, roots)),
+            (.., None) => self.text_step(scope, text, &mut grants)?,
         };
         let mut path_params = std::mem::take(&mut scope.mentioned);
         path_params.retain(|index| kind != "list" && scope.params[*index].path_kind().is_some());
@@ -108,8 +109,9 @@ impl Loader<'_> {
                 self.reads_the_pipe(span);
             }
         }
-        if kind == "list" && piped {
-            self.mistake(kind_span, "a `list` step reads no input", "make it the first step");
+        if piped && !["command", "jq", "shape"].contains(&kind) {
+            let cause = format!("a `{kind}` step does not read the output of another");
+            self.mistake(kind_span, cause, "make it the first step, or run a `command`");
         }
         Some(kind)
     }
@@ -182,7 +184,7 @@ impl Loader<'_> {
     }
 
     /// For places whose value messages quote.
-    fn check_no_secret(&mut self, scope: &Scope, template: &Template, span: Span) {
+    pub(super) fn check_no_secret(&mut self, scope: &Scope, template: &Template, span: Span) {
         if let Some(param) =
             template.params().map(|index| &scope.params[index]).find(|param| param.secret)
         {
@@ -191,7 +193,7 @@ impl Loader<'_> {
         }
     }
 
-    fn input(
+    pub(super) fn input(
         &mut self,
         scope: &mut Scope,
         text: &Option<At<String>>,
@@ -288,7 +290,11 @@ impl Loader<'_> {
         }
     }
 
-    fn switch(&mut self, scope: &mut Scope, text: &Option<At<Switch>>) -> Option<Setting<bool>> {
+    pub(super) fn switch(
+        &mut self,
+        scope: &mut Scope,
+        text: &Option<At<Switch>>,
+    ) -> Option<Setting<bool>> {
         let text = text.as_ref()?;
         match &**text {
             Switch::Fixed(on) => Some(Setting::Fixed(*on)),
@@ -298,7 +304,7 @@ impl Loader<'_> {
         }
     }
 
-    fn placeholder(
+    pub(super) fn placeholder(
         &mut self,
         scope: &mut Scope,
         text: &str,

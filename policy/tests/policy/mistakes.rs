@@ -131,6 +131,25 @@ fn a_secret_cannot_stand_where_messages_quote_it() {
 }
 
 #[test]
+fn mistakes_in_a_text_step() {
+    let files = "files = '{{f}}'";
+    for (step, words) in [
+        (format!("grep = {{ {files} }}"), "has no `pattern`"),
+        (format!("grep = {{ {files}, pattern = 'a', syntax = 'glob' }}"), "no such syntax"),
+        (format!("head = {{ {files}, lines = -1 }}"), "a count from 0 up"),
+        (format!("wc = {{ {files}, lines = 1 }}"), "unknown key `lines`"),
+        (
+            format!("pipeline = [{{ command = ['date'] }}, {{ wc.{files} }}]"),
+            "make it the first step",
+        ),
+    ] {
+        let keys = format!("{step}\nparams.f.type = 'files'");
+        assert_one(&mistakes(&one_tool(&keys)), 7, words);
+    }
+    assert_one(&mistakes(&one_tool("wc = {}")), 7, "has no `files`");
+}
+
+#[test]
 fn mistakes_in_a_parameter() {
     for (param, words) in [
         ("description = 'No type.'", "has no `type`"),

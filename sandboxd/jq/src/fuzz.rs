@@ -1,4 +1,4 @@
-//! The reader and the shape pass as pure functions of bytes, for fuzzers and property tests.
+//! The reader, the shape pass and grep's patterns as pure functions, for fuzzers and property tests.
 //!
 //! `piece_size` is the size past which a document is read in pieces. A small one makes a small
 //! input take the paths of a large one; it never changes which documents are read.
@@ -8,9 +8,15 @@ use sandboxd_launcher::builtin::{Hints, Input, Shape};
 use crate::embedded::{Builder, Memo};
 use crate::filter::Need;
 use crate::input::{PIECE_SIZE, Reader, Source};
+use crate::text::extended::{self, Dialect};
 
 fn input(bytes: &[u8]) -> Input {
     Input::Text { name: "input".into(), bytes: bytes.into() }
+}
+
+/// A `grep` pattern in the default syntax, as each of the two engines is given it.
+pub fn pattern(expression: &str) -> [Result<String, String>; 2] {
+    [Dialect::Linear, Dialect::Perl].map(|dialect| extended::translate(expression, dialect))
 }
 
 /// Each document as compact JSON, or the error.

@@ -1,5 +1,5 @@
 //! The steps that run inside a cell without being an operator's program: jq on either engine, shape,
-//! and a few small ones. Filters and documents are parsed here and nowhere else.
+//! the text steps, and a few small ones. Filters and documents are parsed only here.
 
 mod doubts;
 mod embedded;
@@ -12,6 +12,7 @@ mod printer;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod text;
 mod time_zone;
 mod verbatim;
 
@@ -51,6 +52,7 @@ impl builtin::Engine for Engine {
             Builtin::Shape(call) => {
                 shape::describe(call, PIECE_SIZE).and_then(|text| print(text.as_bytes()))
             }
+            Builtin::Text(call) => text::run(call),
             Builtin::Version => {
                 cell.host_jq.map_or_else(|| print(embedded::VERSION.as_bytes()), host::version)
             }

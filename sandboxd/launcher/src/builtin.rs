@@ -40,6 +40,7 @@ pub enum MemoryLimit {
 pub enum Builtin {
     Jq(Jq),
     Shape(Shape),
+    Text(Text),
     /// Prints the engine's jq version on one line and its name on the next.
     Version,
     /// Copies standard input to standard output, and fails unless it is JSON.

@@ -1,4 +1,4 @@
-//! What a `jq` or `shape` step is asked to do. The policy fills it in, and a cell carries it out.
+//! What a built-in step is asked to do. The policy fills it in, and a cell carries it out.
 
 #![forbid(unsafe_code)]
 
@@ -30,6 +30,50 @@ pub struct Shape {
     pub at: Option<String>,
     pub values: bool,
     pub hints: Hints,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Text {
+    /// Never empty.
+    pub files: Vec<InputFile>,
+    pub task: TextTask,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum TextTask {
+    Grep(Grep),
+    Wc,
+    Head { lines: u64 },
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grep {
+    pub pattern: String,
+    pub syntax: Syntax,
+    pub ignore_case: bool,
+    pub invert: bool,
+    pub count: bool,
+    pub names_only: bool,
+    pub context: Option<u64>,
+    pub max_matches: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Syntax {
+    ExtendedRegexp,
+    FixedStrings,
+    PerlRegexp,
+}
+
+impl TextTask {
+    /// Its key in a policy.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Grep(_) => "grep",
+            Self::Wc => "wc",
+            Self::Head { .. } => "head",
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -37,8 +37,6 @@ pub struct Launch {
     pub order: Order,
     pub limits: Limits,
     pub any_exit_is_ok: bool,
-    /// Turns a success into a failure with this cause.
-    pub flaw: Option<String>,
     pub stderr: StderrRules,
     pub new_files: Vec<NewFile>,
     pub temporary: Vec<PrivateFolder>,
@@ -90,7 +88,6 @@ pub fn prepare(
             let plan = policy.plan(caller, &tool, arguments, &mut resolver)?;
             builder.launch.limits = *plan.limits();
             builder.launch.any_exit_is_ok = plan.any_exit_is_ok();
-            builder.launch.flaw = resolver.flaw();
             builder.launch.stderr = tool.stderr.clone();
             // `sandboxd trace` shows the operator what the tool really said.
             builder.launch.stderr.messages.take_if(|_| *caller == Caller::operator());
@@ -152,7 +149,6 @@ impl<'a> Builder<'a> {
             order: Order { profiles: Vec::new(), caps: None },
             limits: *policy.limits(),
             any_exit_is_ok: false,
-            flaw: None,
             stderr: StderrRules::default(),
             new_files: Vec::new(),
             temporary: Vec::new(),
@@ -186,6 +182,7 @@ impl<'a> Builder<'a> {
                 ("jq".into(), self.task(Builtin::Jq(jq)))
             }
             Action::Shape(shape) => ("the shape pass".into(), self.task(Builtin::Shape(shape))),
+            Action::Text(text) => (text.task.name().into(), self.task(Builtin::Text(text))),
             Action::List(list) => {
                 let listing = listing::render(&list, self.launch.limits.reply, self.interest)?;
                 ("the listing".into(), self.task(Builtin::Print(listing)))

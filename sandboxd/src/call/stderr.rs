@@ -22,6 +22,8 @@ pub struct Stderr {
     total: usize,
     /// The latest bytes.
     end: VecDeque<u8>,
+    /// The first of the policy's `stderr_fails` that was seen.
+    failed: Option<String>,
 }
 
 impl Stderr {
@@ -31,7 +33,7 @@ impl Stderr {
             (None, true) => KEPT_BYTES,
             (None, false) => usize::MAX,
         };
-        Self { rules, most_live, total: 0, end: VecDeque::new() }
+        Self { rules, most_live, total: 0, end: VecDeque::new(), failed: None }
     }
 
     pub async fn pass(&mut self, pipe: pipe::Receiver, output: &Output) -> Result<(), Verdict> {
@@ -42,6 +44,11 @@ impl Stderr {
             }
             self.total += chunk.len();
             self.end.extend(&chunk);
+            if self.failed.is_none() && !self.rules.fails.is_empty() {
+                let text = String::from_utf8_lossy(self.end.make_contiguous());
+                self.failed =
+                    self.rules.fails.iter().find(|phrase| text.contains(*phrase)).cloned();
+            }
             self.end.drain(..self.end.len().saturating_sub(KEPT_BYTES));
         }
         Ok(())
@@ -52,9 +59,8 @@ impl Stderr {
     }
 
     /// Why the call fails, however its tool ended.
-    pub fn failure(&mut self) -> Option<String> {
-        let end = String::from_utf8_lossy(self.end.make_contiguous());
-        let phrase = self.rules.fails.iter().find(|phrase| end.contains(*phrase))?;
+    pub fn failure(&self) -> Option<String> {
+        let phrase = self.failed.as_ref()?;
         Some(format!("the tool reported an error ({phrase:?}), so its output may be wrong"))
     }
 

@@ -122,7 +122,7 @@ fn judge(steps: &[(&Stage, Ending)], launch: &Launch, stderr: &mut Stderr) -> Ve
     {
         return verdict::of_failed_step(&stage.name, *ending, &launch.limits, stderr.last_words());
     }
-    if let Some(cause) = launch.flaw.clone().or_else(|| stderr.failure()) {
+    if let Some(cause) = stderr.failure() {
         return Verdict::Failed { exit_code: None, cause };
     }
     let telling = steps.iter().find(|(stage, ending)| !exited_ok(stage, *ending)).or(steps.last());

@@ -81,6 +81,10 @@ impl Page<'_> {
                 self.row("shape", format_args!("of {}", describe(&shape.input)));
                 None
             }
+            Action::Text(text) => {
+                self.row(text.task.name(), format_args!("of {} files", text.files.len()));
+                None
+            }
             Action::List(list) => {
                 self.row("list", format_args!("{:?}", list.pattern.as_deref().unwrap_or("**")));
                 None

@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
 use sandboxd_launcher::message::FIRST_EXTRA_FD;
 use toolcell_policy::{MAX_FILES, PathKind, PathRequest, Paths, Refusal, Resolved, Root};
 
@@ -40,8 +39,6 @@ pub struct Resolver<'a> {
     pub new_files: Vec<NewFile>,
     /// The cell gets these as descriptors, since a pipe has no path of its own.
     pub pipes: Vec<OwnedFd>,
-    /// The names of the files that are UTF-16, among those that will be read as UTF-8.
-    utf16: Vec<String>,
 }
 
 impl Paths for Resolver<'_> {
@@ -67,9 +64,6 @@ impl Paths for Resolver<'_> {
                 request.parameter, self.files_so_far
             )));
         }
-        let to_check =
-            resolved.iter().take_while(|_| request.utf8 && self.interest.check().is_ok());
-        self.utf16.extend(to_check.filter(|file| is_utf16(file)).map(|file| file.name.clone()));
         Ok(resolved)
     }
 }
@@ -87,21 +81,7 @@ impl<'a> Resolver<'a> {
             files_so_far: 0,
             new_files: Vec::new(),
             pipes: Vec::new(),
-            utf16: Vec::new(),
         }
-    }
-
-    /// Why the call's output cannot be the whole answer, however well its tool runs.
-    pub fn flaw(&self) -> Option<String> {
-        let others = match self.utf16.len().checked_sub(1)? {
-            0 => String::new(),
-            count => format!(" (with {count} more)"),
-        };
-        Some(format!(
-            "{} is UTF-16{others}, and this tool reads only UTF-8, so its output holds only for the \
-             other files. Leave it out, or convert it",
-            quoted(&self.utf16[0])
-        ))
     }
 
     fn resolve_value(
@@ -202,13 +182,6 @@ impl<'a> Resolver<'a> {
         self.pipes.push(ruleset::handle(&path).map_err(|errno| Denied::Failed(errno).to_string())?);
         Ok(Some(pipe_path(self.pipes.len() - 1)))
     }
-}
-
-fn is_utf16(file: &Resolved) -> bool {
-    let mut mark = [0; 2];
-    let opened = contain::open_exact(file.path.as_ref(), OFlag::O_RDONLY | OFlag::O_NONBLOCK);
-    opened.and_then(|file| nix::unistd::read(file, &mut mark)).is_ok()
-        && matches!(&mark, b"\xff\xfe" | b"\xfe\xff")
 }
 
 /// Where a cell finds one of the resolver's `pipes`.

@@ -1,5 +1,5 @@
-//! The one reader of inputs, for both engines and for shape. Each source is read by itself, so
-//! nothing joins across files and every error names its file.
+//! The one reader of inputs, for both engines, shape and the text steps. Each source is read by
+//! itself, so nothing joins across files and every error names its file.
 
 mod documents;
 mod encoding;
@@ -10,9 +10,10 @@ mod source;
 mod window;
 
 pub use documents::{Container, PIECE_SIZE, Visitor};
+pub use encoding::is_wide;
 pub use piece::{Piece, strict};
 pub use scan::is_space;
-pub use source::{Content, Source, WholeFile};
+pub use source::{Content, Source, Stream, WholeFile};
 
 use documents::Documents;
 use problem::{Problem, Surroundings};
@@ -171,7 +172,7 @@ fn read_line(window: &mut Window) -> Result<Option<Line>, Problem> {
     };
     // The first line may be too short to tell by, or have its only NUL after the newline.
     let unread = window.unread();
-    if encoding::is_wide(if start.line == 1 { &unread[..unread.len().min(256)] } else { text }) {
+    if is_wide(if start.line == 1 { &unread[..unread.len().min(256)] } else { text }) {
         return Err(Problem::Nul(start));
     }
     let line = Line { text: piece::utf8(text, start)?.into(), terminated: newline.is_some() };

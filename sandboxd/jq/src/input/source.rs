@@ -1,6 +1,7 @@
 //! Opens one input as a stream of UTF-8, whatever it was packed or encoded with.
 
 use std::fs::{File, Metadata};
+use std::io::ErrorKind::{Interrupted, InvalidData};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
@@ -24,10 +25,10 @@ pub enum Content {
 }
 
 pub struct Stream {
-    pub text: Box<dyn Read>,
+    text: Box<dyn Read>,
     /// A read can wait for another process.
     pub waits: bool,
-    pub packing: Option<&'static str>,
+    packing: Option<&'static str>,
 }
 
 impl Source {
@@ -90,6 +91,9 @@ impl Content {
                 packing = Some("zstd");
                 bytes = Box::new(BufReader::new(zstd::Decoder::with_buffer(bytes)?));
             }
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => return Err(unknown_packing("xz")),
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => return Err(unknown_packing("bzip2")),
+            [0x04, 0x22, 0x4d, 0x18, ..] => return Err(unknown_packing("lz4")),
             _ => {}
         }
         let text = as_utf8(bytes).map_err(|error| unpacking(packing, error))?;
@@ -97,10 +101,20 @@ impl Content {
     }
 }
 
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.text.read(buffer).map_err(|error| unpacking(self.packing, error))
+    }
+}
+
+fn unknown_packing(format: &str) -> io::Error {
+    io::Error::other(format!("it is packed with {format}, and only gzip and zstd are unpacked"))
+}
+
 /// Says which decompressor an error came through. Invalid data is the text decoder's own error.
-pub fn unpacking(packing: Option<&str>, error: io::Error) -> io::Error {
+fn unpacking(packing: Option<&str>, error: io::Error) -> io::Error {
     match packing {
-        Some(format) if error.kind() != io::ErrorKind::InvalidData => {
+        Some(format) if ![InvalidData, Interrupted].contains(&error.kind()) => {
             io::Error::other(format!("its {format} data is damaged or cut short ({error})"))
         }
         _ => error,

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read};
 use std::mem;
 
-use super::source::{Content, Stream, unpacking};
+use super::source::{Content, Stream};
 
 /// simdjson reads this far past the end of a text.
 pub const PADDING: usize = 64;
@@ -116,9 +116,9 @@ impl Window {
             (self.before_waiting)();
         }
         let count = loop {
-            match stream.text.read(&mut self.buffer[room.clone()]) {
+            match stream.read(&mut self.buffer[room.clone()]) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                outcome => break outcome.map_err(|error| unpacking(stream.packing, error))?,
+                outcome => break outcome?,
             }
         };
         self.end += count;
