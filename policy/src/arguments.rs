@@ -41,6 +41,10 @@ impl Arguments {
             let values = match param.accept(json.unwrap_or("null")) {
                 Ok(values) if !values.is_empty() => Ok(values),
                 Ok(_) if param.required => Err("is required".into()),
+                // The caller may mean "none", which the default is not.
+                Ok(_) if !param.default.is_empty() && json.is_some_and(is_empty_list) => {
+                    Err("is an empty list; give an element, or leave it out for the default".into())
+                }
                 Ok(_) => Ok(param.default.clone()),
                 Err(problem) => Err(problem),
             };
@@ -76,8 +80,10 @@ impl Arguments {
         let values: Vec<_> =
             self.values[index].iter().map(|it| param.element.to_json(it)).collect();
         match values.join(",") {
+            values if param.is_list() && (self.mentioned[index] || !values.is_empty()) => {
+                format!("[{values}]")
+            }
             values if values.is_empty() => "null".into(),
-            values if param.is_list() => format!("[{values}]"),
             value => value,
         }
     }
@@ -111,6 +117,11 @@ impl fmt::Debug for Arguments {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}", self.for_audit())
     }
+}
+
+/// Of the JSON that gives no values.
+fn is_empty_list(json: &str) -> bool {
+    json.contains('[')
 }
 
 /// Objects, and numbers that would lose a digit, stay text.

@@ -36,6 +36,7 @@ fn values_are_converted_where_that_is_exact() {
         ("type = 'array'", r#""[\"a\",\"b\"]""#, &["=a", "=b"]),
         ("type = 'array'", r#""a,b""#, &["=a,b"]),
         ("type = 'array'", "[]", &[]),
+        ("type = 'array', default = ['all']", r#""""#, &["=all"]),
         ("type = 'array', items = 'integer', join = ','", r#"[1, "2"]"#, &["=1,2"]),
         ("type = 'files'", r#""[\"a.json\"]""#, &["=/data/a.json"]),
         ("type = 'files'", r#""[1]""#, &["=/data/[1]"]),
@@ -74,6 +75,7 @@ fn a_bad_value_is_refused_with_the_parameter_and_the_rule() {
         ("type = 'string'", r#""a\u0000b""#, "`x` holds a NUL"),
         ("type = 'string'", r#""\ud800""#, "`x` holds half of a surrogate pair"),
         ("type = 'string', required = true", "null", "`x` is required"),
+        ("type = 'array', default = ['all']", "[]", "`x` is an empty list"),
         ("type = 'files', required = true", "[]", "`x` is required"),
     ];
     for (param, json, expected) in cases {

@@ -126,6 +126,8 @@ fn jq_variables_keep_their_types() {
         r##"jq = { filter = "$id", files = "sales.json", vars = { id = "{{id}}", tags = "{{tags}}", label = "#{{id}}", none = "{{none}}", rate = 1.5 } }
         params = { id.type = "integer", tags.type = "array", none.type = "string" }"##,
     ));
+    let no_tags = plan(&policy, "t", json!({"tags": []})).unwrap();
+    assert_contains(jq(&no_tags.steps()[0]).vars.as_deref().unwrap(), r#""tags":[]"#);
     let plan = plan(&policy, "t", json!({"id": "7", "tags": "a\"b"})).unwrap();
     let expected = r##"{"id":7,"tags":["a\"b"],"label":"#7","none":null,"rate":1.5}"##;
     assert_eq!(jq(&plan.steps()[0]).vars.as_deref(), Some(expected));
