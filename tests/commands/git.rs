@@ -1,8 +1,11 @@
 //! The `git` bundle, on repositories that someone else made.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::time::SystemTime;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use toolcell_harness::{Folder, Mcp, Ran, assert_contains};
@@ -14,6 +17,12 @@ fn serve(folder: &Folder) -> (Mcp, String) {
     let repo = repository(folder, "repos/r");
     folder.write("repos/r/notes.txt", "one\ntwo\nthree\n");
     (folder.serve(&["--use", "git", "--root", "repos"]), repo)
+}
+
+/// Dates a file in the past: git trusts the index only for files that are older than it.
+fn touch(path: &str, seconds: u64) {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+    fs::File::open(path).unwrap().set_modified(time).unwrap();
 }
 
 /// Calls every tool, each of which must work, and returns all that they said.
@@ -87,7 +96,7 @@ fn no_program_that_a_repository_names_is_run() {
     let folder = Folder::new();
     let (mut mcp, repo) = serve(&folder);
     let program = folder.write_script("repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1))\n");
-    folder.write("repos/r/.git/info/attributes", "* filter=f diff=d\n");
+    folder.write("repos/r/.git/info/attributes", "* diff=d\n");
     for key in [
         "diff.d.textconv",
         "diff.d.command",
@@ -100,6 +109,7 @@ fn no_program_that_a_repository_names_is_run() {
     }
     git(&repo, &["config", "log.showSignature", "true"]);
     assert!(!call_all(&mut mcp).contains("PROGRAM-2"));
+    folder.write("repos/r/.git/info/attributes", "* filter=f\n");
     git(&repo, &["config", "filter.f.clean", &program]);
     assert_contains(&mcp.call("git_diff", json!({"repo": "r"})).error(), "none may run here");
     let outside =
@@ -165,7 +175,12 @@ fn a_failure_names_its_cause_and_parameter() {
     folder.write("repos/plain/a.txt", "");
     git(&repo, &["init", "--quiet", "../empty"]);
     git(&repo, &["clone", "--quiet", "--bare", ".", "../bare.git"]);
+    git(&repo, &["clone", "--quiet", "--shared", ".", "../shared"]);
+    git(&repo, &["config", "uploadpack.allowFilter", "true"]);
+    git(&repo, &["clone", "--quiet", "--filter=blob:none", "--no-local", ".", "../partial"]);
     for (tool, arguments, expected) in [
+        ("git_diff", json!({"repo": "shared", "staged": true}), "may not read a file"),
+        ("git_show", json!({"repo": "partial"}), "partial clone"),
         ("git_log", json!({"repo": "plain"}), "`repo` is not the top folder"),
         ("git_diff", json!({"repo": "plain"}), "`repo` is not the top folder"),
         ("git_diff", json!({"repo": "bare.git", "revision": "HEAD"}), "with a working tree"),
@@ -248,34 +263,214 @@ fn no_argument_brings_an_untracked_file_to_light() {
 #[test]
 #[ignore = "needs git"]
 fn a_submodules_branch_brings_no_token_to_light() {
+    for name in ["inner", "in\n+ner"] {
+        let folder = Folder::new();
+        let (mut mcp, repo) = serve(&folder);
+        let (inner, token) =
+            (repository(&folder, &format!("repos/r/{name}")), "c0ffee00".repeat(5));
+        let commits = git(&inner, &["rev-list", "HEAD"]);
+        git(&repo, &["add", name]);
+        let branch = format!("{inner}/.git/refs/heads/main");
+        fs::remove_file(&branch).unwrap();
+        symlink(folder.write("repos/r/.token", &token), branch).unwrap();
+        assert_contains(&git(&repo, &["diff", "--ignore-submodules=dirty"]), &token);
+        let mut check = |revision: Option<&str>, expected| {
+            let arguments =
+                json!({"repo": "r", "revision": revision, "skip_submodule_files": true});
+            let reply = mcp.call("git_diff", arguments).0.to_string();
+            assert_contains(&reply, expected);
+            assert!(!reply.contains(&token[..6]), "{reply}");
+        };
+        if name != "inner" {
+            check(None, "looks like a submodule's commit");
+            continue;
+        }
+        check(None, "Submodule inner changed (commits not present)");
+        check(Some("HEAD"), "Submodule inner changed (");
+
+        let stages =
+            commits.lines().zip(2..).map(|(it, stage)| format!("160000 {it} {stage}\tinner\n"));
+        let conflict =
+            fs::File::open(folder.write("conflict", stages.collect::<String>())).unwrap();
+        git(&repo, &["update-index", "--force-remove", "inner"]);
+        let mut update = bare("git", &["update-index", "--index-info"]);
+        assert!(update.current_dir(&repo).stdin(conflict).status().unwrap().success());
+        check(None, "++Subproject commit (withheld)");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_changed_submodule_is_never_shown_as_clean() {
     let folder = Folder::new();
     let (mut mcp, repo) = serve(&folder);
-    let (inner, token) = (repository(&folder, "repos/r/inner"), "0123456789".repeat(4));
-    git(&repo, &["add", "inner"]);
-    git(&repo, &["config", "core.abbrev", "no"]);
-    let branch = format!("{inner}/.git/refs/heads/main");
-    fs::remove_file(&branch).unwrap();
-    symlink(folder.write("repos/r/.token", &token), branch).unwrap();
-    assert_contains(&git(&repo, &["diff", "--ignore-submodules=dirty"]), &token);
-    let reply = mcp.call("git_diff", json!({"repo": "r"}));
-    assert_contains(reply.output(), "Submodule inner");
-    assert!(!reply.output().contains(&token[..10]), "{}", reply.0);
+    let inner = repository(&folder, "repos/r/inner");
+    git(&repo, &["add", "."]);
+    git(&repo, &["commit", "--quiet", "--message", "Add a submodule"]);
+    folder.write("repos/r/inner/notes.txt", "edited\n");
+    for tool in ["git_status", "git_diff"] {
+        assert_contains(&mcp.call(tool, json!({"repo": "r"})).error(), "`skip_submodule_files`");
+    }
+    git(&inner, &["commit", "--quiet", "--all", "--message", "Edit"]);
+    let skip = json!({"repo": "r", "skip_submodule_files": true});
+    assert_eq!(mcp.call("git_status", &skip).output(), "## main\n M inner\n");
+    assert_eq!(mcp.call("git_diff", &skip).output(), git(&repo, &["diff", "--submodule=log"]));
+
+    // One that is not checked out has no files to check.
+    fs::remove_dir_all(&inner).unwrap();
+    fs::create_dir(&inner).unwrap();
+    assert_eq!(mcp.call("git_status", json!({"repo": "r"})).output(), "## main\n");
+    assert_eq!(mcp.call("git_diff", json!({"repo": "r"})).output(), "");
 }
 
 #[test]
 #[ignore = "needs git"]
 fn a_file_that_needs_a_filter_is_never_shown_as_changed_for_lack_of_it() {
-    for filter in ["lfs", "own"] {
+    for (filter, name) in [("lfs", "a.up"), ("own", "a.up"), ("global", "d/[1] \"é\".up")] {
         let folder = Folder::new();
         let (mut mcp, repo) = serve(&folder);
-        git(&repo, &["config", "filter.own.clean", "cat"]);
-        folder.write("repos/r/.gitattributes", format!("notes.txt filter={filter}\n"));
-        // Of the size that the index has, so that git must read it.
-        folder.write("repos/r/notes.txt", "ONE\nTWO\n");
-        for tool in ["git_status", "git_diff"] {
-            assert_contains(&mcp.call(tool, json!({"repo": "r"})).error(), "needs a filter");
+        git(&repo, &["config", "filter.own.clean", "tr a-z A-Z"]);
+        folder.write("repos/r/.gitattributes", format!("*.up filter={filter}\n"));
+        let file = folder.write(&format!("repos/r/{name}"), "one\n");
+        touch(&file, 1);
+        git(&repo, &["-c", &format!("filter.{filter}.clean=tr a-z A-Z"), "add", "."]);
+        assert_contains(mcp.call("git_status", json!({"repo": "r"})).output(), "M  notes.txt");
+        assert_contains(
+            mcp.call("git_diff", json!({"repo": "r", "revision": "HEAD"})).output(),
+            "+ONE",
+        );
+
+        touch(&file, 2);
+        for (tool, arguments) in [
+            ("git_status", json!({"repo": "r"})),
+            ("git_diff", json!({"repo": "r"})),
+            ("git_diff", json!({"repo": "r", "revision": "HEAD", "stat": true})),
+        ] {
+            assert_contains(&mcp.call(tool, arguments).error(), "needs a filter");
+        }
+        // These answers need no filter.
+        assert_contains(
+            mcp.call("git_diff", json!({"repo": "r", "staged": true})).output(),
+            "+ONE",
+        );
+        assert_eq!(mcp.call("git_diff", json!({"repo": "r", "paths": "notes.txt"})).output(), "");
+        fs::write(file, "of another size\n").unwrap();
+        assert_contains(mcp.call("git_status", json!({"repo": "r"})).output(), "AM ");
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_file_in_the_working_tree_never_stands_in_for_its_blob() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    // A submodule makes git load the index.
+    repository(&folder, "repos/r/inner");
+    folder.write("repos/r/.git/info/attributes", "*.txt filter=global\n");
+    touch(&folder.path("repos/r/notes.txt"), 1);
+    git(&repo, &["-c", "filter.global.clean=echo CLEAN", "add", "."]);
+    git(&repo, &["commit", "--quiet", "--message", "Add a submodule"]);
+    for (tool, arguments, expected) in [
+        ("git_log", json!({"repo": "r", "stat": true, "count": 1}), "notes.txt | 3 +--"),
+        ("git_show", json!({"repo": "r"}), "+CLEAN"),
+        ("git_diff", json!({"repo": "r", "revision": "HEAD~1..HEAD"}), "+CLEAN"),
+        ("git_diff", json!({"repo": "r", "revision": "HEAD~1", "staged": true}), "+CLEAN"),
+    ] {
+        assert_contains(mcp.call(tool, arguments).output(), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn line_ends_are_never_judged_for_lack_of_the_users_autocrlf() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    let file = folder.write("repos/r/notes.txt", "one\r\ntwo\r\n");
+    let users =
+        |arguments: &[&str]| git(&repo, &[&["-c", "core.autocrlf=true"], arguments].concat());
+    let (here, last) = (json!({"repo": "r"}), users(&["diff", "HEAD~1..HEAD"]));
+    // Without the setting, this is a change.
+    assert_eq!(mcp.call("git_status", &here).output(), "## main\n M notes.txt\n");
+    git(&repo, &["read-tree", "HEAD"]);
+    assert_contains(&mcp.call("git_status", &here).error(), "`core.autocrlf`");
+
+    touch(&file, 1);
+    users(&["add", "."]);
+    assert_eq!(mcp.call("git_diff", json!({"repo": "r", "revision": "HEAD~1"})).output(), last);
+    touch(&file, 2);
+    assert_eq!(mcp.call("git_status", &here).output(), "## main\n");
+
+    fs::write(&file, "one\r\ntwo\r\nthree\r\n").unwrap();
+    assert_contains(&mcp.call("git_diff", &here).error(), "`core.autocrlf`");
+    assert_eq!(
+        mcp.call("git_diff", json!({"repo": "r", "revision": "HEAD~1..HEAD"})).output(),
+        last
+    );
+    assert_eq!(mcp.call("git_diff", json!({"repo": "r", "staged": true})).output(), "");
+    git(&repo, &["config", "core.autocrlf", "true"]);
+    assert_eq!(mcp.call("git_diff", &here).output(), users(&["diff"]));
+
+    // With CRLF in git, the setting does not matter.
+    git(&repo, &["config", "--unset", "core.autocrlf"]);
+    git(&repo, &["add", "."]);
+    for text in ["one\r\nfour\r\n", "one\ntwo\nthree\n"] {
+        fs::write(&file, text).unwrap();
+        assert_eq!(mcp.call("git_diff", &here).output(), git(&repo, &["diff"]));
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn repositories_in_every_state_get_gits_own_answers() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    folder.write("repos/r/deep/a.txt", "a\n");
+    git(&repo, &["add", "."]);
+    git(&repo, &["commit", "--quiet", "--message", "Add a folder"]);
+    let clone = format!("git clone -q file://{repo} .");
+    let blame = ["blame", "--date=short", "HEAD", "notes.txt"];
+    let commit = "echo 2 >> notes.txt && git add . && git commit --message Two";
+    for (name, script) in [
+        ("shallow", format!("{clone} --depth=1")),
+        ("sparse", format!("{clone} && git sparse-checkout set --sparse-index other")),
+        ("detached", format!("{clone} && git checkout -q HEAD~1")),
+        ("replaced", format!("{clone} && git replace --graft HEAD HEAD~2")),
+        ("mapped", format!("{clone} && echo 'Ada <tester@localhost>' > .mailmap")),
+        ("ignoring", format!("{clone} && git config core.excludesFile x && echo x > x")),
+        (
+            "merging",
+            format!("{clone} && git reset --hard HEAD~2 && {commit} && ! git merge @{{u}}"),
+        ),
+        ("sha256", format!("git init --object-format=sha256 && {commit}")),
+    ] {
+        let path = folder.mkdir(&format!("repos/{name}"));
+        git(&path, &["-c", &format!("alias.make=!{script} && echo more >> notes.txt"), "make"]);
+        for (tool, mut arguments, command) in [
+            ("git_status", json!({}), &["status", "--short", "--branch", "--", ":!.mailmap"][..]),
+            ("git_diff", json!({}), &["diff"]),
+            ("git_diff", json!({"staged": true}), &["diff", "--cached"]),
+            ("git_log", json!({"stat": true}), &["log", "--stat", "--format=%h %aI %aN%d: %s"]),
+            ("git_show", json!({}), &["show"]),
+            ("git_blame", json!({"path": "notes.txt"}), &blame),
+        ] {
+            arguments["repo"] = name.into();
+            assert_eq!(mcp.call(tool, arguments).output(), git(&path, command), "{name}, {tool}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_hidden_name_is_left_out_under_a_folder_whose_name_is_not_utf8() {
+    let folder = Folder::new();
+    let (mut mcp, repo) = serve(&folder);
+    let odd = Path::new(&repo).join(OsStr::from_bytes(b"caf\xe9"));
+    fs::create_dir(&odd).unwrap();
+    fs::write(odd.join("a"), "").unwrap();
+    git(&repo, &["add", "."]);
+    git(&repo, &["commit", "--quiet", "--message", "Add a folder"]);
+    fs::write(odd.join(".env"), "").unwrap();
+    assert_eq!(mcp.call("git_status", json!({"repo": "r"})).output(), "## main\n");
 }
 
 #[test]
@@ -302,6 +497,7 @@ fn a_log_is_narrowed_as_its_parameters_say() {
         (json!({"since": "2020-01-31", "until": "2020-01-31"}), "dusk dawn"),
         (json!({"since": "2020-01-31 12:00", "until": "2020-02-01T12:00:00Z"}), "dusk"),
         (json!({"until": "2020-01-31T12:00"}), "dawn eve"),
+        (json!({"since": "2020-02-29", "until": "2099-12-31"}), "lately earlier"),
         (json!({"since": "3 hours ago"}), "lately"),
         (json!({"since": "yesterday", "until": "3 hours ago"}), "earlier"),
         (json!({"until": "2 weeks ago"}), "dusk dawn eve"),
@@ -312,7 +508,12 @@ fn a_log_is_narrowed_as_its_parameters_say() {
         let subjects = reply.output().lines().filter_map(|line| line.rsplit(": ").next());
         assert_eq!(subjects.collect::<Vec<_>>().join(" "), expected, "{arguments}");
     }
-    assert_contains(&mcp.call("git_log", json!({"since": "lastweek"})).error(), "`since` must");
+    for since in
+        ["lastweek", "2999-01-01", "1960-01-01", "100 years ago", "2021-02-29", "2020-01-31T25:00"]
+    {
+        assert_contains(&mcp.call("git_log", json!({"since": since})).error(), "`since` must");
+    }
+    assert_contains(&mcp.call("git_log", json!({"author": r"HOME\Eve"})).error(), "`author` must");
 }
 
 #[test]
