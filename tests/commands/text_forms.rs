@@ -96,6 +96,13 @@ fn latin_1_is_searched_only_where_its_letters_cannot_change_the_result() {
     for pattern in ["café", r"caf\w", "caf. ", "caf[^ ]", "caf[[:alpha:]]", r"caf\>"] {
         assert_contains(&texts.grep(pattern, "a").error(), r#""a": it is not UTF-8"#);
     }
+    for pattern in [r"\bsecond\b", r"s\w+d$", "sécond|sec.nd"] {
+        assert_contains(texts.grep(pattern, "a").output(), ":2:second\n");
+    }
+    for (pattern, syntax) in [("é h", "fixed-strings"), (r"\x{e9}", "perl-regexp")] {
+        let arguments = json!({"pattern": pattern, "files": "a", "syntax": syntax});
+        assert_contains(&texts.mcp.call("grep", arguments).error(), "it is not UTF-8");
+    }
     for pattern in ["here", "^first.*here$", r"her[a-e]|\.\d"] {
         let reply = texts.grep(pattern, "a");
         assert_contains(reply.output(), ":1:first caf\u{fffd} here\n");
@@ -113,7 +120,8 @@ fn a_run_of_nuls_in_a_log_hides_no_line() {
 #[test]
 fn a_binary_file_is_searched_as_bytes_and_never_printed() {
     let image = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\x01\xf4 title";
-    let mut texts = Texts::new(&[("a.png", image), ("b.txt", CLEAN.as_bytes())]);
+    let font = b"\0\x01\0\0\0\x13\x01\0\0\0\0\0\0\x04\0\x30".repeat(9);
+    let mut texts = Texts::new(&[("a.png", image), ("b.txt", CLEAN.as_bytes()), ("c.ttf", &font)]);
     let reply = texts.grep(r"title|sec\w+", "*");
     assert_eq!(reply.output().lines().count(), 1);
     assert_contains(reply.block(1), r#""a.png": binary file matches"#);

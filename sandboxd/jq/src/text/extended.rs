@@ -6,6 +6,8 @@
 pub enum Dialect {
     Linear,
     Perl,
+    /// For the linear engine, with any text in the place of each wide class. It matches more lines.
+    Loose,
 }
 
 const CLASSES: &[(&str, &str)] = &[
@@ -23,6 +25,23 @@ const CLASSES: &[(&str, &str)] = &[
     ("xdigit", "0-9A-Fa-f"),
 ];
 
+/// Whether an expression may match, count or name a character outside ASCII, other than by `.*`.
+pub fn has_wide_class(expression: &str) -> bool {
+    let mut rest = expression.as_bytes();
+    loop {
+        rest = match rest {
+            [] => return false,
+            [b'\\', b'<' | b'>' | 0x80.., ..] => return true,
+            [b'\\', next, rest @ ..] if !next.is_ascii_alphanumeric() || b"drt".contains(next) => {
+                rest
+            }
+            [b'.', b'*', rest @ ..] => rest,
+            [b'\\' | b'.' | 0x80.., ..] | [b'[', b'^' | b':', ..] => return true,
+            [_, rest @ ..] => rest,
+        }
+    }
+}
+
 pub fn has_back_reference(expression: &str) -> bool {
     let unescaped = expression.replace(r"\\", "");
     unescaped.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']))
@@ -32,6 +51,7 @@ pub fn translate(expression: &str, dialect: Dialect) -> Result<String, String> {
     let (mut rest, mut out) = (expression, String::new());
     let (mut depth, mut starts_branch) = (0usize, true);
     while let Some(character) = take(&mut rest) {
+        let start = out.len();
         match character {
             '\\' => escape(take(&mut rest).ok_or("it ends in a backslash")?, dialect, &mut out)?,
             '[' => bracket(&mut rest, &mut out)?,
@@ -51,6 +71,9 @@ pub fn translate(expression: &str, dialect: Dialect) -> Result<String, String> {
             ')' | ']' | '}' => literal(character, &mut out),
             _ => out.push(character),
         }
+        if dialect == Dialect::Loose && has_wide_class(&out[start..]) {
+            out.replace_range(start.., "(?:.*)");
+        }
         starts_branch = matches!(character, '(' | '|');
     }
     Ok(out)
@@ -61,7 +84,7 @@ fn take(rest: &mut &str) -> Option<char> {
     characters.next().inspect(|_| *rest = characters.as_str())
 }
 
-fn literal(character: char, out: &mut String) {
+pub fn literal(character: char, out: &mut String) {
     out.extend(r"\.+*?()|[]{}^$&~-:".contains(character).then_some('\\'));
     out.push(character);
 }

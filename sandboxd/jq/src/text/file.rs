@@ -9,8 +9,7 @@ use crate::input::{Content, Stream, is_wide};
 const START_BYTES: usize = 8 << 10;
 
 pub struct TextFile<'a> {
-    /// As the caller knows it, for messages.
-    pub name: &'a str,
+    pub source: &'a InputFile,
     /// The absolute path, for the output. It never holds a line break.
     pub label: String,
     /// As stored.
@@ -29,14 +28,16 @@ pub enum Form {
 }
 
 impl<'a> TextFile<'a> {
-    pub fn open(InputFile { name, path }: &'a InputFile) -> io::Result<Self> {
+    pub fn open(source: &'a InputFile) -> io::Result<Self> {
+        let path = &source.path;
         let size = path.metadata()?.len();
         let capacity = (size as usize).clamp(START_BYTES, 128 << 10);
         let mut rest = BufReader::with_capacity(capacity, Content::File(path.clone()).open()?);
         skip_hole(&mut rest)?;
         let mut start = Vec::with_capacity(START_BYTES);
         rest.by_ref().take(START_BYTES as u64).read_to_end(&mut start)?;
-        if is_wide(&start) {
+        // Fonts and other tables look wide too, but hold zeros where text would have characters.
+        if is_wide(&start) && !start.chunks(4).any(|unit| unit == [0; 4]) {
             return Err(io::Error::other(
                 "it is UTF-32, or UTF-16 without a byte order mark; save it as UTF-8",
             ));
@@ -44,7 +45,7 @@ impl<'a> TextFile<'a> {
         let path = path.to_string_lossy();
         let label = if path.contains(char::is_control) { format!("{path:?}") } else { path.into() };
         Ok(Self {
-            name,
+            source,
             label,
             size,
             form: Form::of(&start),

@@ -1,19 +1,24 @@
 //! The `grep` step.
 
+use std::cell::OnceCell;
 use std::io::{self, Read, Write};
 
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use sandboxd_launcher::builtin::Grep;
+use grep_regex::RegexMatcher;
+use grep_searcher::{
+    BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch, sinks,
+};
+use sandboxd_launcher::builtin::{Grep, InputFile};
 
 use super::file::{Form, TextFile};
 use super::lines::Lines;
-use super::pattern::{Engine, Pattern};
+use super::pattern::{self, Engine, Pattern};
 use super::{Remarks, Task};
 use crate::failure::Failure;
 
 pub struct Search {
     call: Grep,
     pattern: Pattern,
+    loose: OnceCell<Option<RegexMatcher>>,
     searcher: Searcher,
     has_printed: bool,
     has_answer: bool,
@@ -33,6 +38,7 @@ impl Search {
         Ok(Self {
             pattern: Pattern::new(&call)?,
             call,
+            loose: OnceCell::new(),
             searcher,
             has_printed: false,
             has_answer: false,
@@ -70,6 +76,22 @@ impl Search {
         if printer.has_enough { Ok(()) } else { outcome }.map(|()| printer.selected)
     }
 
+    /// Whether the pattern could judge a line otherwise, if its bytes that are not UTF-8 were known.
+    fn is_in_doubt(&self, source: &InputFile) -> io::Result<bool> {
+        let Some(loose) = self.loose.get_or_init(|| pattern::loosened(&self.call)) else {
+            return Ok(false);
+        };
+        let file = TextFile::open(source)?;
+        let text = Lines::new(file.bytes, file.form, self.pattern.names_return);
+        let mut is_in_doubt = false;
+        let sink = sinks::UTF8(|_, line| {
+            is_in_doubt |= line.contains(char::REPLACEMENT_CHARACTER);
+            Ok(!is_in_doubt)
+        });
+        SearcherBuilder::new().bom_sniffing(false).build().search_reader(loose, text, sink)?;
+        Ok(is_in_doubt)
+    }
+
     fn prints_lines(&self) -> bool {
         !self.call.count && !self.call.names_only
     }
@@ -77,7 +99,8 @@ impl Search {
 
 impl Task for Search {
     fn read(&mut self, file: TextFile, out: &mut impl Write) -> io::Result<()> {
-        let TextFile { name, label, form, bytes, .. } = file;
+        let TextFile { source, label, form, bytes, .. } = file;
+        let name = &source.name;
         let selected = if form == Form::Binary {
             let selected = self.search(bytes, &label, true, out)?;
             match selected {
@@ -88,10 +111,10 @@ impl Task for Search {
         } else {
             let mut text = Lines::new(bytes, form, self.pattern.names_return);
             let selected = self.search(&mut text, &label, false, out)?;
-            if text.has_replaced && !self.pattern.sees_only_ascii {
+            if text.has_replaced && self.is_in_doubt(source)? {
                 return Err(io::Error::other(
-                    "it is not UTF-8, so matches in it may be missed. Save it as UTF-8, leave it \
-                     out, or search for plain ASCII text",
+                    "it is not UTF-8 in a line that may match. Save it as UTF-8, leave it out, or \
+                     search for plain ASCII text",
                 ));
             }
             if text.has_replaced && selected > 0 && self.prints_lines() {

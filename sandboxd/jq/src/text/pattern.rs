@@ -1,21 +1,20 @@
 //! A `grep` step's pattern, compiled.
 
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use sandboxd_launcher::builtin::{Grep, Syntax};
 
-use super::extended::{self, Dialect};
+use super::extended::{self, Dialect, literal};
 use crate::failure::{BAD_INPUT, Failure};
 
 pub struct Pattern {
     pub engine: Engine,
     /// It looks for a CR, so line endings must be left as they are.
     pub names_return: bool,
-    /// It selects the same lines whatever characters a file's other bytes stand for.
-    pub sees_only_ascii: bool,
 }
 
 pub enum Engine {
     /// Takes time in proportion to the text, whatever the pattern.
-    Linear(grep_regex::RegexMatcher),
+    Linear(RegexMatcher),
     Perl(grep_pcre2::RegexMatcher),
 }
 
@@ -29,12 +28,24 @@ impl Pattern {
         })?;
         let spellings = [r"\r", r"\x0d", r"\x0D", r"\x{0d}", r"\x{0D}", r"\015", r"\cM"];
         let spells_return = spellings.iter().any(|it| text.replace(r"\\", "").contains(it));
-        Ok(Self {
-            engine,
-            names_return: text.contains('\r') || spells_return && !is_fixed,
-            sees_only_ascii: text.is_ascii() && (is_fixed || !has_wide_class(text)),
-        })
+        Ok(Self { engine, names_return: text.contains('\r') || spells_return && !is_fixed })
     }
+}
+
+/// Matches every line that the pattern could select, if its bytes outside ASCII were other
+/// characters. `None` if no such character can make a difference.
+pub fn loosened(call: &Grep) -> Option<RegexMatcher> {
+    let mut expression = String::new();
+    match call.syntax {
+        Syntax::FixedStrings => call.pattern.chars().for_each(|it| literal(it, &mut expression)),
+        _ => expression += &call.pattern,
+    }
+    if !extended::has_wide_class(&expression) {
+        return None;
+    }
+    let lines = expression.split('\n').map(|line| extended::translate(line, Dialect::Loose));
+    let loose = lines.collect::<Result<Vec<_>, _>>().and_then(|lines| linear(&lines, false, call));
+    loose.ok().filter(|_| call.syntax != Syntax::PerlRegexp).or_else(|| RegexMatcher::new("").ok())
 }
 
 /// Each line of the pattern is one alternative.
@@ -63,30 +74,16 @@ fn compile(call: &Grep) -> Result<Engine, String> {
             .build_many(&alternatives)
             .map(Engine::Perl)
             .map_err(|error| error.to_string()),
-        Dialect::Linear => grep_regex::RegexMatcherBuilder::new()
-            .multi_line(true)
-            .line_terminator(Some(b'\n'))
-            .fixed_strings(call.syntax == Syntax::FixedStrings)
-            .case_insensitive(call.ignore_case)
-            .build_many(&alternatives)
-            .map(Engine::Linear)
-            .map_err(|error| error.to_string()),
+        _ => linear(&alternatives, call.syntax == Syntax::FixedStrings, call).map(Engine::Linear),
     }
 }
 
-/// Whether an expression may match, count or name a character outside ASCII, other than by `.*`.
-fn has_wide_class(expression: &str) -> bool {
-    let mut rest = expression.as_bytes();
-    loop {
-        rest = match rest {
-            [] => return false,
-            [b'\\', b'<' | b'>', ..] => return true,
-            [b'\\', next, rest @ ..] if !next.is_ascii_alphanumeric() || b"drt".contains(next) => {
-                rest
-            }
-            [b'.', b'*', rest @ ..] => rest,
-            [b'\\' | b'.', ..] | [b'[', b'^' | b':', ..] => return true,
-            [_, rest @ ..] => rest,
-        }
-    }
+fn linear(alternatives: &[String], is_fixed: bool, call: &Grep) -> Result<RegexMatcher, String> {
+    RegexMatcherBuilder::new()
+        .multi_line(true)
+        .line_terminator(Some(b'\n'))
+        .fixed_strings(is_fixed)
+        .case_insensitive(call.ignore_case)
+        .build_many(alternatives)
+        .map_err(|error| error.to_string())
 }
