@@ -1,10 +1,6 @@
-//! The `git` bundle, on repositories that someone else made.
+//! The `git` bundle, beside git itself: the same answer, or an error that names the cause.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
@@ -13,20 +9,20 @@ use toolcell_harness::{Folder, Mcp, Ran, assert_contains};
 use crate::support::*;
 
 /// Serves `repos`, which holds the repository `r` with a change that is not staged.
-fn serve(folder: &Folder) -> (Mcp, String) {
+pub fn serve(folder: &Folder) -> (Mcp, String) {
     let repo = repository(folder, "repos/r");
     folder.write("repos/r/notes.txt", "one\ntwo\nthree\n");
     (folder.serve(&["--use", "git", "--root", "repos"]), repo)
 }
 
 /// Dates a file in the past: git trusts the index only for files that are older than it.
-fn touch(path: &str, seconds: u64) {
+pub fn touch(path: &str, seconds: u64) {
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
     fs::File::open(path).unwrap().set_modified(time).unwrap();
 }
 
 /// Calls every tool, each of which must work, and returns all that they said.
-fn call_all(mcp: &mut Mcp) -> String {
+pub fn call_all(mcp: &mut Mcp) -> String {
     let calls = [
         ("git_log", json!({"repo": "r", "stat": true}), "Add a line"),
         ("git_show", json!({"repo": "r"}), "+two"),
@@ -79,96 +75,6 @@ fn the_tools_say_what_git_says_and_change_nothing() {
 
 #[test]
 #[ignore = "needs git"]
-fn an_option_as_a_revision_is_refused_before_launch() {
-    let folder = Folder::new();
-    let (mut mcp, _) = serve(&folder);
-    for tool in ["git_log", "git_show", "git_diff"] {
-        let error = mcp.call(tool, json!({"repo": "r", "revision": "--output=made.txt"})).error();
-        assert_contains(&error, "`revision` would start an argument with `-`");
-    }
-    assert!(!mcp.stderr().contains(r#""start""#), "{}", mcp.stderr());
-    assert_eq!(names_in(&folder, "repos/r"), [".git", "notes.txt"]);
-}
-
-#[test]
-#[ignore = "needs git"]
-fn no_program_that_a_repository_names_is_run() {
-    let folder = Folder::new();
-    let (mut mcp, repo) = serve(&folder);
-    let program = folder.write_script("repos/r/.git/program", "#!/bin/sh\necho PROGRAM-$((1+1))\n");
-    folder.write("repos/r/.git/info/attributes", "* diff=d\n");
-    for key in [
-        "diff.d.textconv",
-        "diff.d.command",
-        "diff.external",
-        "core.pager",
-        "core.fsmonitor",
-        "gpg.program",
-    ] {
-        git(&repo, &["config", key, &program]);
-    }
-    git(&repo, &["config", "log.showSignature", "true"]);
-    assert!(!call_all(&mut mcp).contains("PROGRAM-2"));
-    folder.write("repos/r/.git/info/attributes", "* filter=f\n");
-    git(&repo, &["config", "filter.f.clean", &program]);
-    assert_contains(&mcp.call("git_diff", json!({"repo": "r"})).error(), "none may run here");
-    let outside =
-        Ran::of(bare("git", &["diff", "--no-ext-diff", "--no-textconv"]).current_dir(repo));
-    assert_contains(&outside.stdout, "PROGRAM-2");
-}
-
-#[test]
-#[ignore = "needs git"]
-fn a_repositorys_config_brings_no_untracked_file_to_light() {
-    let folder = Folder::new();
-    let (mut mcp, repo) = serve(&folder);
-    folder.write("repos/r/.env", "name SECRET/1 <tester@localhost>\n");
-    folder.write("repos/r/src/.token", "SECRET\n");
-    folder.write("repos/r/new.txt", "");
-    folder.write("elsewhere/notes.txt", "SECRET\n");
-    for key in ["blame.ignoreRevsFile", "mailmap.file", "core.attributesFile", "diff.orderFile"] {
-        git(&repo, &["config", key, ".env"]);
-    }
-    git(&repo, &["config", "status.showUntrackedFiles", "all"]);
-    let outside = Ran::of(bare("git", &["blame", "notes.txt"]).current_dir(&repo));
-    assert_contains(&outside.stderr, "SECRET");
-    git(&repo, &["config", "core.worktree", &folder.path("elsewhere")]);
-
-    let said = call_all(&mut mcp);
-    assert_contains(&said, "?? new.txt");
-    assert!(!["SECRET", ".env", ".token"].iter().any(|it| said.contains(it)), "{said}");
-}
-
-#[test]
-#[ignore = "needs git"]
-fn no_symlink_among_gits_own_files_brings_an_untracked_file_to_light() {
-    let folder = Folder::new();
-    let (mut mcp, repo) = serve(&folder);
-    let secret = folder.write("repos/r/.env", "SECRET=1 SECRET/2\n");
-    for file in [
-        "info/grafts",
-        "info/attributes",
-        "objects/info/alternates",
-        "packed-refs",
-        "shallow",
-        "commondir",
-    ] {
-        let link = format!("{repo}/.git/{file}");
-        symlink(&secret, &link).unwrap();
-        let outside = Ran::of(bare("git", &["log", "--patch"]).current_dir(&repo));
-        assert_contains(&outside.stderr, "SECRET");
-        for tool in ["git_log", "git_show", "git_diff", "git_status", "git_blame"] {
-            let path = (tool == "git_blame").then_some(r#", "path": "notes.txt""#);
-            let arguments = format!(r#"{{"repo": "r"{}}}"#, path.unwrap_or_default());
-            let reply = mcp.call(tool, arguments).0.to_string();
-            assert!(!reply.contains("SECRET"), "{file}, {tool}: {reply}");
-        }
-        fs::remove_file(link).unwrap();
-    }
-}
-
-#[test]
-#[ignore = "needs git"]
 fn a_failure_names_its_cause_and_parameter() {
     let folder = Folder::new();
     let (mut mcp, repo) = serve(&folder);
@@ -214,93 +120,6 @@ fn a_pattern_matches_characters_and_not_bytes() {
 
 #[test]
 #[ignore = "needs git"]
-fn no_argument_brings_an_untracked_file_to_light() {
-    let folder = Folder::new();
-    let (mut mcp, repo) = serve(&folder);
-    // It was tracked once, with other content.
-    folder.write("repos/r/.env", "example\n");
-    git(&repo, &["add", ".env"]);
-    git(&repo, &["commit", "--quiet", "--message", "Add an example"]);
-    git(&repo, &["rm", "--quiet", "--cached", ".env"]);
-    let blob = git(&repo, &["rev-parse", "HEAD:notes.txt"]);
-    let revisions = [
-        None,
-        Some("HEAD"),
-        Some("^HEAD"),
-        Some("HEAD~2^@"),
-        Some("HEAD.."),
-        Some("HEAD^{tree}"),
-        Some("HEAD:notes.txt"),
-        Some(blob.trim()),
-        Some(":notes.txt"),
-        Some(":.env"),
-        Some(".env"),
-        Some("--contents=.env"),
-    ];
-    let lists: [&[&str]; 5] =
-        [&[], &[".env"], &[".env", "/dev/null"], &["--no-index", ".env", "/dev/null"], &[":!x"]];
-    for name in ["r", "plain"] {
-        folder.write(&format!("repos/{name}/.env"), "SECRET\n");
-        for revision in revisions {
-            let mut calls = vec![
-                ("git_blame", json!({"path": ".env"})),
-                ("git_blame", json!({"path": "--contents=.env"})),
-            ];
-            for paths in lists {
-                calls.push(("git_diff", json!({"paths": paths})));
-                calls.push(("git_diff", json!({"paths": paths, "staged": true})));
-                calls.push(("git_show", json!({"paths": paths})));
-            }
-            for (tool, mut arguments) in calls {
-                (arguments["repo"], arguments["revision"]) = (name.into(), revision.into());
-                let reply = mcp.call(tool, &arguments).0.to_string();
-                assert!(!reply.contains("SECRET"), "{tool} {arguments}: {reply}");
-            }
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs git"]
-fn a_submodules_branch_brings_no_token_to_light() {
-    for name in ["inner", "in\n+ner"] {
-        let folder = Folder::new();
-        let (mut mcp, repo) = serve(&folder);
-        let (inner, token) =
-            (repository(&folder, &format!("repos/r/{name}")), "c0ffee00".repeat(5));
-        let commits = git(&inner, &["rev-list", "HEAD"]);
-        git(&repo, &["add", name]);
-        let branch = format!("{inner}/.git/refs/heads/main");
-        fs::remove_file(&branch).unwrap();
-        symlink(folder.write("repos/r/.token", &token), branch).unwrap();
-        assert_contains(&git(&repo, &["diff", "--ignore-submodules=dirty"]), &token);
-        let mut check = |revision: Option<&str>, expected| {
-            let arguments =
-                json!({"repo": "r", "revision": revision, "skip_submodule_files": true});
-            let reply = mcp.call("git_diff", arguments).0.to_string();
-            assert_contains(&reply, expected);
-            assert!(!reply.contains(&token[..6]), "{reply}");
-        };
-        if name != "inner" {
-            check(None, "looks like a submodule's commit");
-            continue;
-        }
-        check(None, "Submodule inner changed (commits not present)");
-        check(Some("HEAD"), "Submodule inner changed (");
-
-        let stages =
-            commits.lines().zip(2..).map(|(it, stage)| format!("160000 {it} {stage}\tinner\n"));
-        let conflict =
-            fs::File::open(folder.write("conflict", stages.collect::<String>())).unwrap();
-        git(&repo, &["update-index", "--force-remove", "inner"]);
-        let mut update = bare("git", &["update-index", "--index-info"]);
-        assert!(update.current_dir(&repo).stdin(conflict).status().unwrap().success());
-        check(None, "++Subproject commit (withheld)");
-    }
-}
-
-#[test]
-#[ignore = "needs git"]
 fn a_changed_submodule_is_never_shown_as_clean() {
     let folder = Folder::new();
     let (mut mcp, repo) = serve(&folder);
@@ -308,13 +127,15 @@ fn a_changed_submodule_is_never_shown_as_clean() {
     git(&repo, &["add", "."]);
     git(&repo, &["commit", "--quiet", "--message", "Add a submodule"]);
     folder.write("repos/r/inner/notes.txt", "edited\n");
-    for tool in ["git_status", "git_diff"] {
-        assert_contains(&mcp.call(tool, json!({"repo": "r"})).error(), "`skip_submodule_files`");
-    }
+    let mut check = || {
+        assert_eq!(mcp.call("git_status", json!({"repo": "r"})).output(), "## main\n M inner\n");
+        let diff = git(&repo, &["diff", "--submodule=log"]);
+        assert_contains(&diff, "Submodule inner");
+        assert_eq!(mcp.call("git_diff", json!({"repo": "r"})).output(), diff);
+    };
+    check();
     git(&inner, &["commit", "--quiet", "--all", "--message", "Edit"]);
-    let skip = json!({"repo": "r", "skip_submodule_files": true});
-    assert_eq!(mcp.call("git_status", &skip).output(), "## main\n M inner\n");
-    assert_eq!(mcp.call("git_diff", &skip).output(), git(&repo, &["diff", "--submodule=log"]));
+    check();
 
     // One that is not checked out has no files to check.
     fs::remove_dir_all(&inner).unwrap();
@@ -457,20 +278,6 @@ fn repositories_in_every_state_get_gits_own_answers() {
             assert_eq!(mcp.call(tool, arguments).output(), git(&path, command), "{name}, {tool}");
         }
     }
-}
-
-#[test]
-#[ignore = "needs git"]
-fn a_hidden_name_is_left_out_under_a_folder_whose_name_is_not_utf8() {
-    let folder = Folder::new();
-    let (mut mcp, repo) = serve(&folder);
-    let odd = Path::new(&repo).join(OsStr::from_bytes(b"caf\xe9"));
-    fs::create_dir(&odd).unwrap();
-    fs::write(odd.join("a"), "").unwrap();
-    git(&repo, &["add", "."]);
-    git(&repo, &["commit", "--quiet", "--message", "Add a folder"]);
-    fs::write(odd.join(".env"), "").unwrap();
-    assert_eq!(mcp.call("git_status", json!({"repo": "r"})).output(), "## main\n");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod check;
 mod examples;
 mod git;
+mod git_hostile;
 mod http;
 mod network_examples;
 mod new_files;
