@@ -30,6 +30,19 @@ def fetch_tool(tcp: str) -> str:
     """
 
 
+def writable_root(folder: str) -> str:
+    """Makes the folder as the guide does, and returns a policy that writes there."""
+    run("install", "-d", "-o", "toolcell", "-g", "toolcell-users", "-m", "2750", folder)
+    return f"""
+        roots.out = {{ path = "{folder}", writable = true }}
+        [tools.save]
+        description = "Saves."
+        params.file = {{ type = "new_file", required = true }}
+        command = ["tee", "{{{{file}}}}"]
+        stdin = "kept"
+    """
+
+
 class Hardening(Check):
     def listen(self) -> int:
         server = HTTPServer(("127.0.0.1", 0), Greeter)
@@ -101,25 +114,7 @@ class Hardening(Check):
             self.assertIn("curl exited with code 7", error(call("fetch", f"port={other_port}")))
 
     def test_a_writable_root_needs_its_drop_in(self) -> None:
-        run(
-            "install",
-            "-d",
-            "-o",
-            "toolcell",
-            "-g",
-            "toolcell-users",
-            "-m",
-            "2750",
-            "/srv/out",
-        )
-        policy = """
-            roots.out = { path = "/srv/out", writable = true }
-            [tools.save]
-            description = "Saves."
-            params.file = { type = "new_file", required = true }
-            command = ["tee", "{{file}}"]
-            stdin = "kept"
-        """
+        policy = writable_root("/srv/out")
         self.serve()
         self.assertIn(
             "sandboxd.service makes it read-only. Add `ReadWritePaths=/srv/out`",
@@ -129,6 +124,12 @@ class Hardening(Check):
         self.serve(policy)
         output(call("save", "file=new.txt"))
         self.assertEqual(run("cat", "/srv/out/new.txt", user="member"), "kept")
+
+    def test_a_writable_root_in_home_needs_bind_paths(self) -> None:
+        self.drop_in("[Service]\nProtectHome=tmpfs\nBindPaths=/home/out\n")
+        self.serve(writable_root("/home/out"))
+        output(call("save", "file=new.txt"))
+        self.assertEqual(run("cat", "/home/out/new.txt", user="member"), "kept")
 
     def test_a_folder_in_home_or_tmp_needs_its_drop_in(self) -> None:
         write("/home/shared/a.json", "7")

@@ -36,6 +36,7 @@ class Package(Check):
     ) -> None:
         self.serve('audit.file = "/var/log/toolcell/kept.jsonl"')
         output(add())
+        run("systemctl", "enable", "sandboxd")
         run("dpkg", "--remove", "toolcell")
         self.assert_nothing_is_left()
         self.assertFalse(Path("/run/toolcell").exists())
@@ -111,6 +112,9 @@ class Package(Check):
             self.assertIn("complete ", run("bash", "-c", completion))
         for name in ["LICENSE", "NOTICE.md", "docs/operations.md"]:
             self.assertTrue((DOC / name).read_text())
+        guide = DOC / "docs/policy-guide.md"
+        for link in re.findall(r"\]\(([^#)]+)", guide.read_text()):
+            self.assertTrue((guide.parent / link).exists(), link)
 
     def test_each_example_loads_or_names_the_line_to_change(self) -> None:
         examples = Path(shutil.copytree(DOC / "examples/policies", "/srv/examples"))

@@ -2,10 +2,12 @@
 
 import os
 import pwd
+import re
 from pathlib import Path
 
 from system import (
     COMMON_POLICY,
+    DOC,
     LANDLOCK_ABI,
     POLICY,
     Check,
@@ -19,6 +21,13 @@ from system import (
     status,
     write,
 )
+
+
+def as_documented(subcommand: str) -> str:
+    """Runs the guide's command for `sandboxd SUBCOMMAND`."""
+    guide = (DOC / "docs/operations.md").read_text()
+    (command,) = re.findall(rf"sudo (systemd-run .*\n +sandboxd {subcommand} .*)", guide)
+    return run("sh", "-c", command)
 
 
 class WithoutTheUnit(Check):
@@ -123,17 +132,20 @@ class WithoutTheUnit(Check):
 
     def test_the_doctor_proves_each_layer(self) -> None:
         self.serve()
-        delegated = [
-            "systemd-run",
-            "--quiet",
-            "--pipe",
-            "--uid=toolcell",
-            "--property=Delegate=yes",
-        ]
         for report, limits in [
             (run("sandboxd", "doctor", POLICY, user="outsider"), "rlimits"),
-            (run(*delegated, "sandboxd", "doctor", POLICY), "a cgroup"),
+            (as_documented("doctor"), "a cgroup"),
         ]:
             self.assertIn(f"Landlock ABI {LANDLOCK_ABI}\nLimits come from {limits}", report)
             self.assertIn("ok      limits: memory", report)
             self.assertNotIn("FAILED", report)
+
+    def test_the_guides_checks_have_the_daemons_user_and_environment(self) -> None:
+        environment = write("/etc/toolcell/environment", "FOLDER=/var/log/toolcell\n")
+        environment.chmod(0o600)
+        self.addCleanup(environment.unlink)
+        self.serve()
+        self.addCleanup(write, POLICY, COMMON_POLICY)
+        write(POLICY, COMMON_POLICY + 'audit.file = "${FOLDER}/checked.jsonl"')
+        self.assertIn("is valid", as_documented("check"))
+        self.assertIn("ok      policy", as_documented("doctor"))
