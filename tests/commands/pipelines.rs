@@ -43,6 +43,22 @@ fn a_reader_that_closes_early_is_no_failure() {
 }
 
 #[test]
+fn a_reader_that_closes_early_hides_no_error_of_a_built_in_step() {
+    let folder = Folder::new();
+    folder.write("data/a", b"\xfd7zXZ\0\0\x04");
+    folder.write("data/b", "1\n".repeat(200_000));
+    let call = |writer: &str, arguments| {
+        let keys = format!("{writer}, {{ command = ['head', '-n', '1'] }}]");
+        serve_tool(&folder, &keys).call("t", arguments)
+    };
+    let jq = r#"pipeline = [{ jq = { input = '"a" 1', filter = '. + 1 | repeat(1)' } }"#;
+    assert_contains(&call(jq, json!({})).error(), "cannot be added");
+    let grep = "params.f.type = 'files'\npipeline = [{ grep = { pattern = '1', files = '{{f}}' } }";
+    assert_contains(&call(grep, json!({"f": "*"})).error(), "packed with xz");
+    assert_contains(call(grep, json!({"f": "b"})).output(), "b:1:1\n");
+}
+
+#[test]
 fn one_deadline_covers_every_step() {
     let keys = "pipeline = [{ command = ['sleep', '600'] }, { command = ['cat'] }]\nlimits.timeout = '200ms'";
     assert_contains(&serve_tool(&Folder::new(), keys).call("t", "{}").error(), "timeout");

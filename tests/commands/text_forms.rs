@@ -51,12 +51,14 @@ fn every_form_gives_the_result_of_the_clean_file() {
     ] {
         let mut texts = Texts::new(&[("a", &bytes)]);
         for syntax in ["extended-regexp", "perl-regexp"] {
-            let arguments = json!({"pattern": r"^\w+ caf.$", "files": "a", "syntax": syntax});
-            assert_eq!(
-                texts.output("grep", arguments),
-                "a:1:first café\na:3:third café\n",
-                "{form}"
-            );
+            for pattern in [r"^\w+ caf.$", r"é\r?$", r"caf[^\r\n]*$"] {
+                let arguments = json!({"pattern": pattern, "files": "a", "syntax": syntax});
+                assert_eq!(
+                    texts.output("grep", arguments),
+                    "a:1:first café\na:3:third café\n",
+                    "{form}"
+                );
+            }
         }
         let counts = texts.output("wc", json!({"files": "a"}));
         let counts: Vec<_> = counts.split_whitespace().collect();
@@ -99,6 +101,10 @@ fn latin_1_is_searched_only_where_its_letters_cannot_change_the_result() {
     for pattern in [r"\bsecond\b", r"s\w+d$", "sécond|sec.nd"] {
         assert_contains(texts.grep(pattern, "a").output(), ":2:second\n");
     }
+    assert_eq!(texts.grep(r"^\s*$", "a").block(0), "");
+    let mut late = Texts::new(&[("a", b"abc 1\nabc \xe9\n")]);
+    let first = json!({"pattern": "abc .", "files": "a", "max_matches": 1});
+    assert_eq!(late.output("grep", first), "a:1:abc 1\n");
     for (pattern, syntax) in [("é h", "fixed-strings"), (r"\x{e9}", "perl-regexp")] {
         let arguments = json!({"pattern": pattern, "files": "a", "syntax": syntax});
         assert_contains(&texts.mcp.call("grep", arguments).error(), "it is not UTF-8");
@@ -112,9 +118,32 @@ fn latin_1_is_searched_only_where_its_letters_cannot_change_the_result() {
 
 #[test]
 fn a_run_of_nuls_in_a_log_hides_no_line() {
-    let mut texts = Texts::new(&[("a", b"error 1\n\0\0\0\0\nerror 2\n")]);
-    let found = texts.output("grep", json!({"pattern": "error", "files": "a"}));
-    assert_eq!(found, "a:1:error 1\na:3:error 2\n");
+    let mut texts = Texts::new(&[("a", b"error 1\n\0\0\0\0error 2\n")]);
+    let found = texts.output("grep", json!({"pattern": "^error", "files": "a"}));
+    assert_eq!(found, "a:1:error 1\na:2:error 2\n");
+    let nul = json!({"pattern": r"\x00", "files": "a", "syntax": "perl-regexp", "count": true});
+    assert_eq!(texts.output("grep", nul), "a:1\n");
+}
+
+#[test]
+fn a_part_that_was_appended_in_another_form_is_searched() {
+    let first = "padding\n".repeat(2000).into_bytes();
+    for part in [&utf16("error\r\n", u16::to_le_bytes)[2..], "\u{feff}error\n".as_bytes()] {
+        let mut texts = Texts::new(&[("a", &[&first, part].concat())]);
+        assert_contains(texts.grep("^error$", "a").output(), "a:2001:error\n");
+    }
+}
+
+#[test]
+fn a_bare_cr_ends_a_line_only_in_a_file_without_lf() {
+    let bar = "\rloading".repeat(2000) + "\nfoo\n";
+    let long_row = "x".repeat(20_000) + "\rfoo\r";
+    let mut texts = Texts::new(&[("bar", bar.as_bytes()), ("table", long_row.as_bytes())]);
+    assert_eq!(
+        texts.output("grep", json!({"pattern": "^foo$", "files": "*"})),
+        "bar:2:foo\ntable:2:foo\n"
+    );
+    assert_contains(texts.grep("foo", "bar").block(1), "many bare CRs");
 }
 
 #[test]
@@ -126,7 +155,7 @@ fn a_binary_file_is_searched_as_bytes_and_never_printed() {
     assert_eq!(reply.output().lines().count(), 1);
     assert_contains(reply.block(1), r#""a.png": binary file matches"#);
     assert_contains(texts.grep("first", "*").block(1), r#""a.png": it is binary"#);
-    assert_contains(&texts.grep("first", "a.png").error(), r#""a.png": it is binary"#);
+    assert_contains(&texts.grep("first", "a.png").error(), "no file is text");
     let names = json!({"pattern": "title", "files": "*", "names_only": true});
     assert_eq!(texts.output("grep", names), "a.png\n");
 }
@@ -152,13 +181,14 @@ fn a_line_break_in_a_files_name_forges_no_line() {
 #[test]
 fn a_pattern_never_silently_means_less_than_it_says() {
     let mut texts = Texts::new(&[("a", b"id 42\nid d\n")]);
-    for pattern in [r"id \d+", r"id[\s][\d]"] {
+    for pattern in [r"id \d+", r"id[\s][\d]", r"^[^\n]*[\S]2"] {
         assert_eq!(texts.output("grep", json!({"pattern": pattern, "files": "a"})), "a:1:id 42\n");
     }
     for (pattern, words) in [
         (r"42\nid", "each line is searched by itself"),
         (r"\Aid", "perl-regexp"),
         ("[:digit:]", "[[:space:]]"),
+        ("\u{feff}", "never part of the text"),
         ("(id", "unclosed group"),
         ("[id", "not closed"),
     ] {

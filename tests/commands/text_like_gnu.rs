@@ -34,8 +34,8 @@ fn patterns_select_the_same_lines() {
         \<case \bcase \Bcase <tag> \w+_ ^\w+$ \W{3} \s$ ^\S+$ (ab)\1 \<(a)\1\> (.)\1\1 \`a a\' \/|\-B
         ^[[:alpha:]]+$ ^[[:lower:]]+[[:space:]][[:upper:]]+$ [[:digit:]]{4} x[[:xdigit:]]{2} ^.{3}$
         [[:punct:]]{2} b[[:blank:]]h ^[[:alnum:]_]+[^[:alnum:]] ^[[:print:]]*$ ^[[:graph:]]+$
-        [[:cntrl:]] a|| ()a (a|b)+$ É [éê] a**b x+*y"#;
-    let perl = r"\d{4} (?<=a)b(?!a) ^\p{Han}+$ (?i)BETA \Qa*b\E \h[a-z] (a)\g1 ^\P{L}*$ \x{e9}";
+        [[:cntrl:]] a|| ()a (a|b)+$ É [éê] a**b x+*y [\\w] \\[\\dx] [\\-_]"#;
+    let perl = r"\d{4} (?<=a)b(?!a) ^\p{Han}+$ (?i)BETA \Qa*b\E \h[a-z] (a)\g1 ^\P{L}*$ \x{e9} \Qa*b (*UCP)É (?x)a#b";
     let fixed = r"a{b} \dir . [two] École a*b+c?";
     for (syntax, patterns) in
         [("extended-regexp", extended), ("perl-regexp", perl), ("fixed-strings", fixed)]

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use nix::sys::signal::{SigSet, Signal};
 use sandboxd_launcher::builtin::Hints;
 
 pub const BAD_INPUT: u8 = 2;
@@ -45,6 +46,11 @@ pub fn say(text: impl AsRef<[u8]>) {
     let _ = io::stderr().write_all(text.as_ref());
 }
 
+/// For a step that goes on after an error. Were it to die of a closed pipe, its pipeline would succeed.
+pub fn fail_even_if_cut_off() {
+    let _ = SigSet::from(Signal::SIGPIPE).thread_block();
+}
+
 /// The errors that a filter raised. jq goes on to the next input after each, and then forgets it.
 #[derive(Default)]
 pub struct FilterErrors {
@@ -59,6 +65,7 @@ impl FilterErrors {
     pub fn report(&mut self, line: &str) {
         self.count += 1;
         if self.count <= Self::SHOWN {
+            fail_even_if_cut_off();
             let signs = ["Cannot ", "cannot ", " has no ", " is not ", " required", " must be "];
             self.wrong_structure |= signs.iter().any(|sign| line.contains(sign));
             say(line);

@@ -47,6 +47,7 @@ pub struct Stage {
     /// For messages.
     pub name: String,
     pub ok_exit: Vec<u8>,
+    pub is_program: bool,
 }
 
 /// What a cell is sent.
@@ -218,7 +219,8 @@ impl<'a> Builder<'a> {
         let Work { name, task, pinned, env, cwd, ok_exit, grants } = work;
         let temporary = grants.tmp.then(|| self.daemon.scratch.temporary_folder()).transpose()?;
         let temporary_path = temporary.as_ref().map(|folder| folder.path.as_path());
-        let env = environment(env, temporary_path, matches!(task, Task::Program { .. }));
+        let is_program = matches!(task, Task::Program { .. });
+        let env = environment(env, temporary_path, is_program);
         let confinement = Confinement {
             daemon: self.daemon,
             task: &task,
@@ -233,7 +235,7 @@ impl<'a> Builder<'a> {
         let job = Job { limits: self.cell_limits(), env, cwd, task };
         let extra = pinned.map(OwnedFd::from).into_iter().chain(self.pipes.drain(..)).collect();
         self.launch.temporary.extend(temporary);
-        self.launch.stages.push(Stage { name, ok_exit });
+        self.launch.stages.push(Stage { name, ok_exit, is_program });
         self.launch.parcels.push(Parcel { job, ruleset, extra });
         Ok(())
     }

@@ -57,7 +57,7 @@ async fn pour(
 }
 
 /// Whether a step goes on writing after its reader has ended. Then its pipe is closed, as in a
-/// shell, and however it takes that is no failure. Until then its own exit code counts.
+/// shell, and however a program takes that is no failure. Until then its own exit code counts.
 pub async fn outlasts_reader(pipe: OwnedFd, reader: &Cell) -> bool {
     let _ = reader.ended().await;
     let Ok(pipe) = receiver(pipe) else { return false };

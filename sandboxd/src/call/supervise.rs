@@ -181,6 +181,8 @@ async fn await_stages(
                 None => false,
             };
             let ending = cell.ended().await?;
+            // A built-in step dies of the closed pipe, unless it had met an error before.
+            let cut_off = cut_off && (stage.is_program || exit_code(ending).is_none());
             if cut_off || !fails_call(stage, ending, launch) {
                 return Ok::<_, Verdict>(cut_off);
             }

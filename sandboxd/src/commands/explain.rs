@@ -82,7 +82,7 @@ impl Page<'_> {
                 None
             }
             Action::Text(text) => {
-                self.row(text.task.name(), format_args!("of {} files", text.files.len()));
+                self.row("text", format_args!("{:?}", text.task));
                 None
             }
             Action::List(list) => {

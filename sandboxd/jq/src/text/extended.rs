@@ -6,7 +6,7 @@
 pub enum Dialect {
     Linear,
     Perl,
-    /// For the linear engine, with any text in the place of each wide class. It matches more lines.
+    /// For the linear engine, widened to match whatever characters a line's bytes outside ASCII stand for.
     Loose,
 }
 
@@ -25,7 +25,8 @@ const CLASSES: &[(&str, &str)] = &[
     ("xdigit", "0-9A-Fa-f"),
 ];
 
-/// Whether an expression may match, count or name a character outside ASCII, other than by `.*`.
+/// Whether an expression, in any of our syntaxes, may match, count or name a character outside ASCII,
+/// other than by `.*`.
 pub fn has_wide_class(expression: &str) -> bool {
     let mut rest = expression.as_bytes();
     loop {
@@ -40,11 +41,6 @@ pub fn has_wide_class(expression: &str) -> bool {
             [_, rest @ ..] => rest,
         }
     }
-}
-
-pub fn has_back_reference(expression: &str) -> bool {
-    let unescaped = expression.replace(r"\\", "");
-    unescaped.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']))
 }
 
 pub fn translate(expression: &str, dialect: Dialect) -> Result<String, String> {
@@ -72,7 +68,11 @@ pub fn translate(expression: &str, dialect: Dialect) -> Result<String, String> {
             _ => out.push(character),
         }
         if dialect == Dialect::Loose && has_wide_class(&out[start..]) {
-            out.replace_range(start.., "(?:.*)");
+            let exact = out.split_off(start);
+            out += &match exact.is_ascii() && !exact.starts_with(r"\g") {
+                true => format!(r"(?:{exact}|[^\x00-\x7F]*)"),
+                false => "(?:.*)".into(),
+            };
         }
         starts_branch = matches!(character, '(' | '|');
     }
@@ -120,8 +120,8 @@ fn interval(rest: &mut &str) -> Option<String> {
     Some(format!("{{{}{inside}}}", if least.is_empty() { "0" } else { "" }))
 }
 
-/// Takes all up to the closing bracket. A backslash is plain text there, but for `\d`, `\s`, `\t`,
-/// `\r` and `\w`, which nobody means as two characters.
+/// Takes all up to the closing bracket. A backslash is plain text there, but for `\w`, `\t` and the
+/// like, which nobody means as two characters.
 fn bracket(rest: &mut &str, out: &mut String) -> Result<(), String> {
     if rest
         .strip_prefix(':')
@@ -146,7 +146,13 @@ fn bracket(rest: &mut &str, out: &mut String) -> Result<(), String> {
                 *rest = after;
             }
             ('[', [b'.' | b'=', ..]) => return Err("`[.` and `[=` are not supported".into()),
-            ('\\', [letter @ (b'd' | b'r' | b's' | b't' | b'w'), ..]) => {
+            ('\\', [b'\\', next, ..]) if *next != b'-' => {
+                literal(take(rest).unwrap_or_default(), out)
+            }
+            (
+                '\\',
+                [letter @ (b'd' | b'D' | b'n' | b'r' | b's' | b'S' | b't' | b'w' | b'W'), ..],
+            ) => {
                 *out +=
                     &if *letter == b'd' { "0-9".into() } else { format!(r"\{}", *letter as char) };
                 take(rest);

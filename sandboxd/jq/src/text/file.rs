@@ -1,6 +1,7 @@
 //! One file of a text step: unpacked, and told from a binary file by its start.
 
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
+use std::path::Path;
 
 use sandboxd_launcher::builtin::InputFile;
 
@@ -15,6 +16,8 @@ pub struct TextFile<'a> {
     /// As stored.
     pub size: u64,
     pub form: Form,
+    /// A log with a progress bar, or a table with CR between its rows and LF inside a cell.
+    pub has_mixed_endings: bool,
     pub bytes: Chain<Cursor<Vec<u8>>, BufReader<Stream>>,
 }
 
@@ -22,33 +25,43 @@ pub struct TextFile<'a> {
 pub enum Form {
     /// Lines end in LF or CRLF.
     Text,
-    /// Lines end in a bare CR, as Excel's "CSV (Macintosh)" has them.
+    /// All lines end in a bare CR, as Excel's "CSV (Macintosh)" has them.
     CrText,
     Binary,
 }
 
 impl<'a> TextFile<'a> {
     pub fn open(source: &'a InputFile) -> io::Result<Self> {
-        let path = &source.path;
-        let size = path.metadata()?.len();
-        let capacity = (size as usize).clamp(START_BYTES, 128 << 10);
-        let mut rest = BufReader::with_capacity(capacity, Content::File(path.clone()).open()?);
+        let size = source.path.metadata()?.len();
+        let stream = Content::File(source.path.clone()).open()?;
+        let mut rest =
+            BufReader::with_capacity((size as usize).clamp(START_BYTES, 128 << 10), stream);
         skip_hole(&mut rest)?;
         let mut start = Vec::with_capacity(START_BYTES);
         rest.by_ref().take(START_BYTES as u64).read_to_end(&mut start)?;
-        // Fonts and other tables look wide too, but hold zeros where text would have characters.
-        if is_wide(&start) && !start.chunks(4).any(|unit| unit == [0; 4]) {
+        if is_wide(&start) && !is_table_of_numbers(&start) {
             return Err(io::Error::other(
                 "it is UTF-32, or UTF-16 without a byte order mark; save it as UTF-8",
             ));
         }
-        let path = path.to_string_lossy();
-        let label = if path.contains(char::is_control) { format!("{path:?}") } else { path.into() };
+        // A crash leaves one run of NULs in a log. A binary file has them all over.
+        let mut nul_runs =
+            memchr::memchr_iter(0, &start).filter(|at| start.get(at + 1) != Some(&0));
+        let [returns, feeds] = [b'\r', b'\n'].map(|byte| memchr::memchr_iter(byte, &start).count());
+        let form = if nul_runs.nth(1).is_some() {
+            Form::Binary
+        } else if feeds == 0 && has_only_returns(&source.path)? {
+            Form::CrText
+        } else {
+            Form::Text
+        };
+        let path = source.path.to_string_lossy();
         Ok(Self {
             source,
-            label,
+            label: if path.contains(char::is_control) { format!("{path:?}") } else { path.into() },
             size,
-            form: Form::of(&start),
+            form,
+            has_mixed_endings: form == Form::Text && returns > 2 * feeds + 1,
             bytes: Cursor::new(start).chain(rest),
         })
     }
@@ -67,18 +80,21 @@ fn skip_hole(bytes: &mut impl BufRead) -> io::Result<()> {
     }
 }
 
-impl Form {
-    /// A crash leaves one run of NULs in a log. A binary file has them all over.
-    fn of(start: &[u8]) -> Self {
-        let mut runs = memchr::memchr_iter(0, start).filter(|at| start.get(at + 1) != Some(&0));
-        // The LF of a CRLF may lie just past the start.
-        let has_return = || start.iter().take(START_BYTES - 1).any(|byte| *byte == b'\r');
-        if runs.nth(1).is_some() {
-            Self::Binary
-        } else if !start.contains(&b'\n') && has_return() {
-            Self::CrText
-        } else {
-            Self::Text
+/// Fonts and sounds look wide too, but hold numbers that would be control characters.
+fn is_table_of_numbers(start: &[u8]) -> bool {
+    let is_small = |unit: &[u8]| matches!(unit, [0, 1..=3] | [1..=3, 0]);
+    start.chunks(4).any(|unit| unit == [0; 4] || unit.chunks(2).any(is_small))
+}
+
+fn has_only_returns(path: &Path) -> io::Result<bool> {
+    let (mut bytes, mut has_return) = (BufReader::new(Content::File(path.into()).open()?), false);
+    loop {
+        let part = bytes.fill_buf()?;
+        if part.is_empty() || memchr::memchr(b'\n', part).is_some() {
+            return Ok(has_return && part.is_empty());
         }
+        has_return |= memchr::memchr(b'\r', part).is_some();
+        let length = part.len();
+        bytes.consume(length);
     }
 }

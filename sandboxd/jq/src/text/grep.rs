@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::io::{self, Read, Write};
 
-use grep_regex::RegexMatcher;
 use grep_searcher::{
     BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch, sinks,
 };
@@ -11,14 +10,14 @@ use sandboxd_launcher::builtin::{Grep, InputFile};
 
 use super::file::{Form, TextFile};
 use super::lines::Lines;
-use super::pattern::{self, Engine, Pattern};
+use super::pattern::{Doubtful, Engine, Pattern};
 use super::{Remarks, Task};
-use crate::failure::Failure;
+use crate::failure::{BAD_INPUT, Failure, say};
 
 pub struct Search {
     call: Grep,
     pattern: Pattern,
-    loose: OnceCell<Option<RegexMatcher>>,
+    doubtful: OnceCell<Doubtful>,
     searcher: Searcher,
     has_printed: bool,
     has_answer: bool,
@@ -35,26 +34,30 @@ impl Search {
             .before_context(context)
             .after_context(context)
             .build();
+        let pattern = Pattern::new(&call).map_err(|cause| Failure {
+            code: BAD_INPUT,
+            text: format!("error: the pattern is not valid: {cause}\n"),
+        })?;
         Ok(Self {
-            pattern: Pattern::new(&call)?,
+            pattern,
             call,
-            loose: OnceCell::new(),
+            doubtful: OnceCell::new(),
             searcher,
             has_printed: false,
             has_answer: false,
-            binary_matches: Remarks::default(),
-            notes: Remarks::default(),
+            binary_matches: Remarks::new("note"),
+            notes: Remarks::new("note"),
         })
     }
 
-    /// Returns how many lines were selected.
+    /// Returns how many lines were selected, and the line at which that was enough.
     fn search(
         &mut self,
         text: impl Read,
         label: &str,
         is_binary: bool,
         out: &mut impl Write,
-    ) -> io::Result<u64> {
+    ) -> io::Result<(u64, Option<u64>)> {
         // Breaking lines at NULs keeps those of a binary file short.
         let detection =
             if is_binary { BinaryDetection::convert(0) } else { BinaryDetection::none() };
@@ -66,27 +69,31 @@ impl Search {
             selected: 0,
             next_line: None,
             last_line: None,
-            has_enough: false,
+            stopped_at: None,
             has_printed: &mut self.has_printed,
         };
         let outcome = match &self.pattern.engine {
             Engine::Linear(regex) => self.searcher.search_reader(regex, text, &mut printer),
             Engine::Perl(regex) => self.searcher.search_reader(regex, text, &mut printer),
         };
-        if printer.has_enough { Ok(()) } else { outcome }.map(|()| printer.selected)
+        let Printer { selected, stopped_at, .. } = printer;
+        if stopped_at.is_some() { Ok(()) } else { outcome }.map(|()| (selected, stopped_at))
     }
 
     /// Whether the pattern could judge a line otherwise, if its bytes that are not UTF-8 were known.
-    fn is_in_doubt(&self, source: &InputFile) -> io::Result<bool> {
-        let Some(loose) = self.loose.get_or_init(|| pattern::loosened(&self.call)) else {
-            return Ok(false);
+    fn is_in_doubt(&self, source: &InputFile, last_line: Option<u64>) -> io::Result<bool> {
+        let loose = match self.doubtful.get_or_init(|| Doubtful::of(&self.call)) {
+            Doubtful::None => return Ok(false),
+            Doubtful::All => return Ok(true),
+            Doubtful::Matching(loose) => &**loose,
         };
         let file = TextFile::open(source)?;
-        let text = Lines::new(file.bytes, file.form, self.pattern.names_return);
+        let text = Lines::new(file.bytes, file.form, self.pattern.names_controls);
         let mut is_in_doubt = false;
-        let sink = sinks::UTF8(|_, line| {
-            is_in_doubt |= line.contains(char::REPLACEMENT_CHARACTER);
-            Ok(!is_in_doubt)
+        let sink = sinks::UTF8(|number, line| {
+            let was_searched = last_line.is_none_or(|last| number <= last);
+            is_in_doubt |= was_searched && line.contains(char::REPLACEMENT_CHARACTER);
+            Ok(was_searched && !is_in_doubt)
         });
         SearcherBuilder::new().bom_sniffing(false).build().search_reader(loose, text, sink)?;
         Ok(is_in_doubt)
@@ -100,25 +107,28 @@ impl Search {
 impl Task for Search {
     fn read(&mut self, file: TextFile, out: &mut impl Write) -> io::Result<()> {
         let TextFile { source, label, form, bytes, .. } = file;
-        let name = &source.name;
         let selected = if form == Form::Binary {
-            let selected = self.search(bytes, &label, true, out)?;
+            let (selected, _) = self.search(bytes, &label, true, out)?;
             match selected {
-                0 => self.notes.add(name, "it is binary, so only its raw bytes were searched"),
-                _ => self.binary_matches.add(name, "binary file matches"),
+                0 => self.notes.say(source, "it is binary, so only its raw bytes were searched"),
+                _ => self.binary_matches.say(source, "binary file matches"),
             }
             selected
         } else {
-            let mut text = Lines::new(bytes, form, self.pattern.names_return);
-            let selected = self.search(&mut text, &label, false, out)?;
-            if text.has_replaced && self.is_in_doubt(source)? {
+            let mut text = Lines::new(bytes, form, self.pattern.names_controls);
+            let (selected, stopped_at) = self.search(&mut text, &label, false, out)?;
+            if text.has_replaced && self.is_in_doubt(source, stopped_at)? {
                 return Err(io::Error::other(
                     "it is not UTF-8 in a line that may match. Save it as UTF-8, leave it out, or \
                      search for plain ASCII text",
                 ));
             }
             if text.has_replaced && selected > 0 && self.prints_lines() {
-                self.notes.add(name, "U+FFFD stands for the bytes that are not UTF-8");
+                self.notes.say(source, "U+FFFD stands for the bytes that are not UTF-8");
+            }
+            if text.has_nul && !self.pattern.names_controls {
+                self.notes
+                    .say(source, "its NULs were left out; a part may be lost, binary or UTF-16");
             }
             selected
         };
@@ -132,8 +142,9 @@ impl Task for Search {
 
     /// To find nothing where no file was text, as in a lone `.docx`, says nothing about its words.
     fn finish(&mut self, _: &mut impl Write) -> io::Result<bool> {
-        self.binary_matches.say("note");
-        self.notes.say(if self.has_answer { "note" } else { "error" });
+        if !self.has_answer && self.notes.count > 0 {
+            say("error: no file is text; convert them to text first\n");
+        }
         Ok(self.has_answer)
     }
 }
@@ -148,7 +159,7 @@ struct Printer<'a, W> {
     next_line: Option<u64>,
     /// Once `max_matches` is reached: where its context ends.
     last_line: Option<u64>,
-    has_enough: bool,
+    stopped_at: Option<u64>,
     has_printed: &'a mut bool,
 }
 
@@ -172,9 +183,10 @@ impl<W: Write> Printer<'_, W> {
             out.write_all(b"\n")?;
         }
         let one_is_enough = self.call.names_only || self.out.is_none() && !self.call.count;
-        self.has_enough =
+        let has_enough =
             one_is_enough && is_selected || self.last_line.is_some_and(|last| number >= last);
-        if self.has_enough { Err(io::ErrorKind::Other.into()) } else { Ok(true) }
+        self.stopped_at = has_enough.then_some(number);
+        if has_enough { Err(io::ErrorKind::Other.into()) } else { Ok(true) }
     }
 }
 

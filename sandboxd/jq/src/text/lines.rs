@@ -7,12 +7,17 @@ use encoding_rs::{Decoder, UTF_8};
 
 use super::file::Form;
 
+/// Files that were joined have a mark each.
+const MARK: (&str, &str) = ("\u{feff}", "");
+/// Left by a crash, or by UTF-16 that was appended.
+const NUL: (&str, &str) = ("\0", "");
+
 pub struct Lines<R> {
     bytes: R,
     /// `None` after the end.
     decoder: Option<Decoder>,
-    /// The line endings to turn into LF.
-    endings: &'static [&'static str],
+    /// What is replaced, and with what, in this order.
+    changes: &'static [(&'static str, &'static str)],
     text: String,
     /// How much of `text` was read.
     used: usize,
@@ -20,22 +25,25 @@ pub struct Lines<R> {
     owes_return: bool,
     /// U+FFFD stands for bytes that are not UTF-8.
     pub has_replaced: bool,
+    pub has_nul: bool,
 }
 
 impl<R: BufRead> Lines<R> {
-    pub fn new(bytes: R, form: Form, keeps_returns: bool) -> Self {
+    pub fn new(bytes: R, form: Form, keeps_controls: bool) -> Self {
         Self {
             bytes,
             decoder: Some(UTF_8.new_decoder_without_bom_handling()),
-            endings: match form {
-                _ if keeps_returns => &[],
-                Form::Text | Form::Binary => &["\r\n"],
-                Form::CrText => &["\r\n", "\r"],
+            changes: match (form, keeps_controls) {
+                (Form::CrText, false) => &[MARK, NUL, ("\r", "\n")],
+                (Form::CrText, true) => &[MARK, ("\r", "\r\n")],
+                (_, false) => &[MARK, NUL, ("\r\n", "\n")],
+                (_, true) => &[MARK],
             },
             text: String::new(),
             used: 0,
             owes_return: false,
             has_replaced: false,
+            has_nul: false,
         }
     }
 
@@ -55,12 +63,17 @@ impl<R: BufRead> Lines<R> {
             self.has_replaced |= has_replaced;
             if is_last {
                 self.decoder = None;
-            } else if self.text.ends_with('\r') {
-                self.owes_return = self.text.pop().is_some();
             }
-        }
-        if self.text.contains('\r') {
-            self.endings.iter().for_each(|ending| self.text = self.text.replace(ending, "\n"));
+            if memchr::memchr3(0, b'\r', 0xef, self.text.as_bytes()).is_some() {
+                self.has_nul |= self.text.contains('\0');
+                self.changes.iter().for_each(|(from, to)| {
+                    if self.text.contains(from) {
+                        self.text = self.text.replace(from, to);
+                    }
+                });
+                self.owes_return = !is_last && self.text.ends_with('\r');
+                self.text.truncate(self.text.len() - usize::from(self.owes_return));
+            }
         }
         Ok(&self.text)
     }
@@ -89,11 +102,11 @@ mod tests {
 
         #[test]
         fn where_the_parts_are_cut_changes_nothing(
-            bytes in prop::collection::vec(prop::sample::select(&b"a\r\n\xc3\xa9\xe2\x82\xff"[..]), 0..40),
+            bytes in prop::collection::vec(prop::sample::select(&b"a\r\n\0\xc3\xa9\xe2\x82\xff"[..]), 0..40),
             part in 1..8usize,
         ) {
-            let whole = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-            for (form, expected) in [(Form::CrText, whole.replace('\r', "\n")), (Form::Text, whole)] {
+            let whole = String::from_utf8_lossy(&bytes).replace('\0', "");
+            for (form, expected) in [(Form::CrText, whole.replace('\r', "\n")), (Form::Text, whole.replace("\r\n", "\n"))] {
                 let mut lines = Lines::new(io::BufReader::with_capacity(part, &bytes[..]), form, false);
                 prop_assert_eq!(io::read_to_string(&mut lines)?, expected);
                 prop_assert_eq!(lines.has_replaced, str::from_utf8(&bytes).is_err());

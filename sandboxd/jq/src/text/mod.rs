@@ -7,13 +7,15 @@ mod grep;
 mod head;
 mod lines;
 mod pattern;
+mod perl;
 mod wc;
 
+use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use sandboxd_launcher::builtin::{InputFile, Text, TextTask};
 
-use crate::failure::{BAD_INPUT, Failure, say};
+use crate::failure::{BAD_INPUT, Failure, fail_even_if_cut_off, say};
 use file::TextFile;
 
 trait Task {
@@ -38,41 +40,53 @@ pub fn run(Text { files, task }: Text) -> Result<u8, Failure> {
 /// A file that cannot be read fails the step, and the others are still read.
 fn read_all(files: &[InputFile], mut task: impl Task) -> io::Result<u8> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
-    let mut errors = Remarks::default();
-    for file in files {
-        match TextFile::open(file).and_then(|file| task.read(file, &mut out)) {
+    let (mut errors, mut notes) = (Remarks::new("error"), Remarks::new("note"));
+    for source in files {
+        let outcome = TextFile::open(source).and_then(|file| {
+            if file.has_mixed_endings {
+                notes.say(source, "it has many bare CRs, and only its LFs were taken to end lines");
+            }
+            task.read(file, &mut out)
+        });
+        match outcome {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => return Err(error),
-            Err(error) => errors.add(&file.name, error),
+            Err(error) => {
+                fail_even_if_cut_off();
+                errors.say(source, error);
+            }
             Ok(()) => {}
         }
     }
     let is_answer = task.finish(&mut out)?;
     out.flush()?;
-    errors.say("error");
     Ok(if is_answer && errors.count == 0 { 0 } else { BAD_INPUT })
 }
 
 /// Things to say about files. Past the first few they are only counted, as a glob can name thousands.
-#[derive(Default)]
 struct Remarks {
-    shown: Vec<String>,
+    kind: &'static str,
     count: usize,
 }
 
 impl Remarks {
     const SHOWN: usize = 5;
 
-    fn add(&mut self, name: &str, remark: impl std::fmt::Display) {
-        self.count += 1;
-        if self.count <= Self::SHOWN {
-            self.shown.push(format!("{name:?}: {remark}"));
-        }
+    fn new(kind: &'static str) -> Self {
+        Self { kind, count: 0 }
     }
 
-    fn say(&self, kind: &str) {
-        self.shown.iter().for_each(|remark| say(format!("{kind}: {remark}\n")));
+    fn say(&mut self, file: &InputFile, remark: impl Display) {
+        self.count += 1;
+        if self.count <= Self::SHOWN {
+            say(format!("{}: {:?}: {remark}\n", self.kind, file.name));
+        }
+    }
+}
+
+impl Drop for Remarks {
+    fn drop(&mut self) {
         if self.count > Self::SHOWN {
-            say(format!("{kind}: and {} more files\n", self.count - Self::SHOWN));
+            say(format!("{}: and {} more files\n", self.kind, self.count - Self::SHOWN));
         }
     }
 }

@@ -4,86 +4,98 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use sandboxd_launcher::builtin::{Grep, Syntax};
 
 use super::extended::{self, Dialect, literal};
-use crate::failure::{BAD_INPUT, Failure};
+use super::perl::Perl;
 
 pub struct Pattern {
     pub engine: Engine,
-    /// It looks for a CR, so line endings must be left as they are.
-    pub names_return: bool,
+    /// It looks for a CR or a NUL, so those must be left in the text.
+    pub names_controls: bool,
 }
 
 pub enum Engine {
     /// Takes time in proportion to the text, whatever the pattern.
     Linear(RegexMatcher),
-    Perl(grep_pcre2::RegexMatcher),
+    Perl(Perl),
+}
+
+/// Which lines that are not UTF-8 the pattern might judge otherwise, were their characters known.
+pub enum Doubtful {
+    None,
+    Matching(Box<RegexMatcher>),
+    All,
 }
 
 impl Pattern {
-    pub fn new(call: &Grep) -> Result<Self, Failure> {
-        let text = &call.pattern;
-        let is_fixed = call.syntax == Syntax::FixedStrings;
-        let engine = compile(call).map_err(|cause| Failure {
-            code: BAD_INPUT,
-            text: format!("error: the pattern is not valid: {cause}\n"),
-        })?;
-        let spellings = [r"\r", r"\x0d", r"\x0D", r"\x{0d}", r"\x{0D}", r"\015", r"\cM"];
-        let spells_return = spellings.iter().any(|it| text.replace(r"\\", "").contains(it));
-        Ok(Self { engine, names_return: text.contains('\r') || spells_return && !is_fixed })
+    pub fn new(call: &Grep) -> Result<Self, String> {
+        // Without the pairs, each backslash that is left starts an escape.
+        let escapes = as_expression(call).replace(r"\\", "");
+        let lower_case = escapes.to_lowercase();
+        if ["\u{feff}", r"\x{feff}", r"\xef\xbb"].iter().any(|mark| lower_case.contains(mark)) {
+            return Err("a byte order mark is never part of the text".into());
+        }
+        let has_back_reference =
+            escapes.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));
+        let engine = match call.syntax {
+            Syntax::PerlRegexp if call.pattern.contains('\n') => {
+                return Err("it must be one line; write `|` between alternatives".into());
+            }
+            Syntax::PerlRegexp => perl(&call.pattern, call)?,
+            _ if has_back_reference => perl(&translated(call, Dialect::Perl)?.join("|"), call)?,
+            _ => Engine::Linear(linear(call, Dialect::Linear)?),
+        };
+        Ok(Self { engine, names_controls: names_controls(&escapes) })
     }
 }
 
-/// Matches every line that the pattern could select, if its bytes outside ASCII were other
-/// characters. `None` if no such character can make a difference.
-pub fn loosened(call: &Grep) -> Option<RegexMatcher> {
+impl Doubtful {
+    pub fn of(call: &Grep) -> Self {
+        if !extended::has_wide_class(&as_expression(call)) {
+            Self::None
+        } else if call.syntax == Syntax::PerlRegexp {
+            Self::All
+        } else {
+            linear(call, Dialect::Loose).map_or(Self::All, |loose| Self::Matching(loose.into()))
+        }
+    }
+}
+
+fn as_expression(call: &Grep) -> String {
     let mut expression = String::new();
     match call.syntax {
         Syntax::FixedStrings => call.pattern.chars().for_each(|it| literal(it, &mut expression)),
         _ => expression += &call.pattern,
     }
-    if !extended::has_wide_class(&expression) {
-        return None;
-    }
-    let lines = expression.split('\n').map(|line| extended::translate(line, Dialect::Loose));
-    let loose = lines.collect::<Result<Vec<_>, _>>().and_then(|lines| linear(&lines, false, call));
-    loose.ok().filter(|_| call.syntax != Syntax::PerlRegexp).or_else(|| RegexMatcher::new("").ok())
+    expression
 }
 
 /// Each line of the pattern is one alternative.
-fn compile(call: &Grep) -> Result<Engine, String> {
-    let lines = call.pattern.split('\n');
-    let dialect = match call.syntax {
-        Syntax::PerlRegexp => Dialect::Perl,
-        Syntax::ExtendedRegexp if extended::has_back_reference(&call.pattern) => Dialect::Perl,
-        _ => Dialect::Linear,
-    };
-    let alternatives: Vec<String> = match call.syntax {
-        Syntax::ExtendedRegexp => {
-            lines.map(|line| extended::translate(line, dialect)).collect::<Result<_, _>>()?
-        }
-        _ => lines.map(Into::into).collect(),
-    };
-    match dialect {
-        Dialect::Perl if alternatives.len() > 1 => {
-            Err("it must be one line; write `|` between alternatives".into())
-        }
-        Dialect::Perl => grep_pcre2::RegexMatcherBuilder::new()
-            .ucp(true)
-            .caseless(call.ignore_case)
-            .jit_if_available(true)
-            .max_jit_stack_size(Some(64 << 20))
-            .build_many(&alternatives)
-            .map(Engine::Perl)
-            .map_err(|error| error.to_string()),
-        _ => linear(&alternatives, call.syntax == Syntax::FixedStrings, call).map(Engine::Linear),
-    }
+fn translated(call: &Grep, dialect: Dialect) -> Result<Vec<String>, String> {
+    as_expression(call).split('\n').map(|line| extended::translate(line, dialect)).collect()
 }
 
-fn linear(alternatives: &[String], is_fixed: bool, call: &Grep) -> Result<RegexMatcher, String> {
+fn linear(call: &Grep, dialect: Dialect) -> Result<RegexMatcher, String> {
     RegexMatcherBuilder::new()
         .multi_line(true)
         .line_terminator(Some(b'\n'))
-        .fixed_strings(is_fixed)
         .case_insensitive(call.ignore_case)
-        .build_many(alternatives)
+        .build_many(&translated(call, dialect)?)
         .map_err(|error| error.to_string())
+}
+
+fn perl(expression: &str, call: &Grep) -> Result<Engine, String> {
+    Perl::new(expression, call.ignore_case).map(Engine::Perl).map_err(|error| error.to_string())
+}
+
+/// `[^\r\n]` and `\r?` only make room for a CR, and mean the same without one.
+fn names_controls(escapes: &str) -> bool {
+    let spellings = [
+        r"\r", r"\x0d", r"\x0D", r"\x{d}", r"\x{D}", r"\x{0d}", r"\x{0D}", r"\015", r"\cM",
+        r"\x00", r"\x{0}", r"\0",
+    ];
+    let text = spellings.iter().fold(escapes.to_owned(), |text, it| text.replace(it, "\r"));
+    let text = text.replace("\r?", "").replace("\r*", "");
+    let mut parts = text.split("[^");
+    let first = parts.next().unwrap_or_default();
+    first.contains('\r')
+        || parts.any(|part| part.split_once(']').is_some_and(|it| it.1.contains('\r')))
 }
