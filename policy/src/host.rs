@@ -14,7 +14,7 @@ pub trait Host {
     fn real_path(&self, path: &Path) -> Result<RealPath, String>;
     /// Finds a program by bare name or absolute path. `step_path` is the step's own `PATH`.
     fn find_program(&self, name: &str, step_path: Option<&str>) -> Result<Program, String>;
-    /// The daemon's own programs and scratch folder, which no tool may write.
+    /// The daemon's own programs and files, which no tool may write.
     fn own_paths(&self) -> Vec<PathBuf>;
     /// The SHA-256 of a file, in lower-case hex.
     fn sha256(&self, path: &Path) -> Result<String, String>;

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tokio::net::UnixDatagram;
 use tokio::sync::Mutex;
 
+use crate::host::unit;
 use crate::{During, Fault, log};
 
 const FORMAT_VERSION: u32 = 1;
@@ -78,7 +79,10 @@ pub enum Audit {
     /// Not even to the policy's file: `trace` and `doctor` are not calls of the service.
     Never,
     Nowhere,
-    Journal(UnixDatagram),
+    Journal {
+        socket: UnixDatagram,
+        copy: Option<PathBuf>,
+    },
     /// Holds whether the last line was left unfinished.
     Stderr(Mutex<bool>),
 }
@@ -86,9 +90,8 @@ pub enum Audit {
 impl Audit {
     pub fn to_journal_or_stderr() -> Result<Self, Fault> {
         if log::stderr_is_journal() {
-            return UnixDatagram::unbound()
-                .map(Self::Journal)
-                .during("open a socket for the journal");
+            let socket = UnixDatagram::unbound().during("open a socket for the journal")?;
+            return Ok(Self::Journal { socket, copy: unit::audit_copy() });
         }
         Ok(Self::Stderr(Mutex::new(false)))
     }
@@ -106,9 +109,11 @@ impl Audit {
         };
         match (file, self) {
             (_, Self::Never) | (None, Self::Nowhere) => Ok(()),
-            (Some(file), _) => append(file, &line()).during(format_args!("write the audit record to {}", file.display())),
-            (None, Self::Journal(socket)) => {
-                let entry = format!("SYSLOG_IDENTIFIER=sandboxd\nPRIORITY=6\nTOOLCELL_AUDIT=1\nMESSAGE={}", line());
+            (Some(file), _) => append(file, &line()),
+            (None, Self::Journal { socket, copy }) => {
+                let line = line();
+                copy.iter().try_for_each(|file| append(file, &line))?;
+                let entry = format!("SYSLOG_IDENTIFIER=sandboxd\nPRIORITY=6\nTOOLCELL_AUDIT=1\nMESSAGE={line}");
                 let sent = patiently(socket.send_to(entry.as_bytes(), JOURNAL_SOCKET)).await;
                 sent.map(drop).during("write the audit record to the journal")
             }
@@ -183,11 +188,13 @@ pub fn open(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-fn append(path: &Path, line: &str) -> io::Result<()> {
-    let mut file = open(path)?;
-    let before = file.metadata()?.len();
-    // A full disk must not leave half a line for the next record to join.
-    file.write_all(line.as_bytes()).inspect_err(|_| drop(file.set_len(before)))
+fn append(path: &Path, line: &str) -> Result<(), Fault> {
+    let written = open(path).and_then(|mut file| {
+        let before = file.metadata()?.len();
+        // A full disk must not leave half a line for the next record to join.
+        file.write_all(line.as_bytes()).inspect_err(|_| drop(file.set_len(before)))
+    });
+    written.during(format_args!("write the audit record to {}", path.display()))
 }
 
 async fn write_stderr(unfinished: &Mutex<bool>, mut line: String) -> io::Result<()> {

@@ -43,7 +43,8 @@ impl Fault {
     fn lost(cause: impl fmt::Display) -> Self {
         let message = format!(
             "the connection to sandboxd was lost ({cause}). A call that was under way has been \
-             stopped and may have run in part; the next one connects again"
+             stopped and may have run in part; the next one connects again. If that fails too, the \
+             daemon's log says why"
         );
         Self { code: Code::Unavailable, message }
     }

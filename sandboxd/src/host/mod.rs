@@ -71,7 +71,7 @@ impl Host for Machine {
     fn own_paths(&self) -> Vec<PathBuf> {
         let scratch = std::env::temp_dir().join(format!("{SCRATCH_PREFIX}*"));
         let programs = std::env::current_exe().into_iter().chain(crate::cells::launcher_path());
-        programs.chain([scratch]).collect()
+        programs.chain([scratch]).chain(unit::audit_copy()).collect()
     }
 
     fn sha256(&self, path: &Path) -> Result<String, String> {
@@ -116,11 +116,9 @@ impl Host for Machine {
 fn write_obstacle(path: &Path) -> Option<String> {
     let existing = path.ancestors().find(|path| path.exists())?;
     let errno = access(existing, AccessFlags::W_OK).err()?;
-    let existing = existing.display();
+    let (setting, existing) = (unit::setting_to_write(existing), existing.display());
     Some(match Unit::own().filter(|_| errno == Errno::EROFS) {
-        Some(unit) => {
-            unit.blocks("makes it read-only", format_args!("`ReadWritePaths={existing}`"))
-        }
+        Some(unit) => unit.blocks("makes it read-only", format_args!("`{setting}={existing}`")),
         None => format!(
             "the daemon's user (uid {}) cannot write to {existing}: {}",
             geteuid(),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// What `ProtectHome=` covers with an empty folder, and what `PrivateTmp=` does.
@@ -51,6 +51,13 @@ impl Unit {
     }
 }
 
+/// Under a user's unit journald drops records past its rate limit, and tells no sender. So they also
+/// go to this file, in the unit's `LogsDirectory=`.
+pub fn audit_copy() -> Option<PathBuf> {
+    let folder = PathBuf::from(std::env::var_os("LOGS_DIRECTORY")?);
+    Unit::own()?.of_user.then(|| folder.join("audit.jsonl"))
+}
+
 /// This process's cgroup v2, without the leading slash.
 pub fn own_cgroup() -> Option<String> {
     let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
@@ -64,10 +71,19 @@ pub fn hides(path: &Path) -> Option<String> {
     [path.to_path_buf()].into_iter().chain(targets).find_map(|path| {
         let top = HOMES.into_iter().chain(TEMPORARY).find(|top| path.starts_with(top))?;
         let also = if HOMES.contains(&top) { "`ProtectHome=tmpfs` and " } else { "" };
-        let cure = format_args!("{also}`BindReadOnlyPaths={}`", path.display());
+        let cure = format_args!(
+            "{also}`BindReadOnlyPaths={}` (to write there, `BindPaths=`)",
+            path.display()
+        );
         ((path == Path::new(top) || !path.exists()) && is_covered(top))
             .then_some(unit.blocks(format_args!("hides {top}"), cure))
     })
+}
+
+/// The setting that makes a path writable. In a covered folder, `ReadWritePaths=` has no effect.
+pub fn setting_to_write(path: &Path) -> &'static str {
+    let is_in = |top| path.starts_with(top) && is_covered(top);
+    if HOMES.into_iter().chain(TEMPORARY).any(is_in) { "BindPaths" } else { "ReadWritePaths" }
 }
 
 /// systemd mounts a folder of its own there, or for `ProtectHome=tmpfs` a tmpfs.

@@ -126,8 +126,12 @@ class Hardening(Check):
         self.assertEqual(run("cat", "/srv/out/new.txt", user="member"), "kept")
 
     def test_a_writable_root_in_home_needs_bind_paths(self) -> None:
+        policy = writable_root("/home/out")
+        self.drop_in("[Service]\nProtectHome=tmpfs\nBindReadOnlyPaths=/home/out\n")
+        self.serve()
+        self.assertIn("Add `BindPaths=/home/out`", self.refused_reload(policy))
         self.drop_in("[Service]\nProtectHome=tmpfs\nBindPaths=/home/out\n")
-        self.serve(writable_root("/home/out"))
+        self.serve(policy)
         output(call("save", "file=new.txt"))
         self.assertEqual(run("cat", "/home/out/new.txt", user="member"), "kept")
 

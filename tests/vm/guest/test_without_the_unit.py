@@ -1,5 +1,6 @@
 """The other ways to run the daemon: by hand, as a user's service, and as the doctor."""
 
+import json
 import os
 import pwd
 import re
@@ -99,6 +100,11 @@ class WithoutTheUnit(Check):
             "files=a.json",
         ]
         self.assertEqual(as_owner(*query), "7")
+        copy = Path("/home/outsider/.config/log/toolcell/audit.jsonl").read_text().splitlines()
+        self.assertEqual([json.loads(line)["event"] for line in copy], ["start", "end"])
+        journal = ["journalctl", "-a", "-o", "cat", "_SYSTEMD_USER_UNIT=sandboxd.service"]
+        run("journalctl", "--sync")
+        self.assertEqual(run(*journal, "TOOLCELL_AUDIT=1").splitlines(), copy)
         self.assertIn("may not use this daemon", error(start(*query)))
         report = status(socket, "outsider")
         self.assertEqual(report["limits"], "cgroup")
