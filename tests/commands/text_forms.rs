@@ -1,12 +1,8 @@
 //! The text steps on files as people save them: the clean file's result, or an error that says why.
 
 use serde_json::{Value, json};
+use toolcell_harness::forms::{gzip, utf16, zstd};
 use toolcell_harness::{Folder, Mcp, Reply, assert_contains};
-
-#[allow(dead_code)]
-#[path = "../jq/data.rs"]
-mod data;
-use data::{gzip, utf16, zstd};
 
 const CLEAN: &str = "first café\nsecond line\nthird café\n";
 

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 use toolcell_harness::assert_contains;
+use toolcell_harness::forms::{gzip, utf16, zstd};
 
-use crate::data::{document, gzip, lines, utf16, zstd};
+use crate::data::{document, lines};
 use crate::{Engine, Server, on_every_engine};
 
 on_every_engine!(

@@ -6,8 +6,9 @@ use std::thread;
 
 use serde_json::json;
 use toolcell_harness::assert_contains;
+use toolcell_harness::forms::gzip;
 
-use crate::data::{document, gzip, lines};
+use crate::data::{document, lines};
 use crate::{Engine, Server, streams};
 
 const PATIENT: &str = "[limits]\ntimeout = \"300s\"\n";

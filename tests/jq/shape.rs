@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use toolcell_harness::assert_contains;
+use toolcell_harness::forms::gzip;
 
-use crate::data::{document, gzip, lines};
+use crate::data::{document, lines};
 use crate::{Engine, Server};
 
 fn shape_with(input: &Value, mut arguments: Value) -> String {

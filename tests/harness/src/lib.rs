@@ -1,6 +1,7 @@
 //! Drives the real programs in a fresh folder, for the tests, the benchmark and the soak.
 
 mod daemon;
+pub mod forms;
 mod mcp;
 pub mod probe;
 pub mod processes;

@@ -107,6 +107,7 @@ pub fn all() -> Vec<Feature> {
         feature("`jq_shape`, distinct keys", TOOLS, large, shape_of_map),
         feature("Glob", ALL, files, glob),
         feature("Glob, grep", TOOLS, files, grep),
+        feature("Count with grep", TOOLS, large, grep_count),
         feature("Listing", TOOLS, files, listing),
         feature("Listing of resources", SERVERS, files, |data, count| {
             resources(data.tree(count).replace("/**/*.json", ""), count)
@@ -239,6 +240,13 @@ fn grep(data: &Data, count: usize) -> Result<Load> {
         json!({"pattern": format!("\"id\":{last},"), "files": [glob], "names_only": true});
     let path = glob.replace("**/*", &format!("{:03}/{last:05}", last / 100));
     call_with(Work::new("grep", arguments, Expected::Text(path + "\n")), "[bundles.text]")
+}
+
+fn grep_count(data: &Data, size: usize) -> Result<Load> {
+    let (file, count) = (data.lines(size), data.orders(size).refunded);
+    let arguments = json!({"pattern": r#""status":\s*"refunded""#, "files": [file], "count": true});
+    let expected = Expected::Text(format!("{file}:{count}\n"));
+    call_with(Work::new("grep", arguments, expected), "[bundles.text]")
 }
 
 fn listing(data: &Data, count: usize) -> Result<Load> {
