@@ -63,6 +63,13 @@ fn it_reads_files_globs_pipes_and_stdin_among_files() {
 }
 
 #[test]
+#[ignore = "needs /usr/bin/jq"]
+fn the_hosts_jq_gets_each_pipe_in_its_place() {
+    let script = "echo 1 | { echo 2 | { echo 3 | jq --jq /usr/bin/jq . /dev/fd/8 - /dev/fd/7; } 8<&0; } 7<&0";
+    assert_eq!(shell(&Folder::new(), script).success(), "2\n3\n1\n");
+}
+
+#[test]
 fn the_filter_gets_the_time_zone_and_no_other_variable() {
     let folder = Folder::new();
     let hour = r#"jq -nr '0 | strflocaltime("%H %Z")'"#;

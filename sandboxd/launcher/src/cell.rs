@@ -91,7 +91,7 @@ fn fork_twin<E: Engine>(profile: Profile, filters: &mut Filters) -> io::Result<T
     Unbuffered.read_exact(&mut [0; message::PLACED.len()]).during("wait to be placed")?;
     let (parent, (socket, theirs)) = (getpid(), UnixStream::pair().during("make a socket for jq")?);
     match sys::fork().during("fork for the host's jq")? {
-        Some(pid) => Ok(Twin { pid, socket }),
+        Some(pid) => Twin::new(pid, socket).during("keep the socket for jq"),
         None => live::<E>(parent, Profile { kind: Kind::Twin, ..profile }, filters, theirs.into()),
     }
 }
@@ -128,14 +128,14 @@ fn run<E: Engine>(
     let [stdin, stdout, stderr, ruleset] = <[OwnedFd; 4]>::try_from(last_four)
         .map_err(|_| Errno::EBADF)
         .during("receive the descriptors")?;
-    dup2_stdin(stdin)
-        .and(dup2_stdout(stdout))
-        .and(dup2_stderr(stderr))
-        .during("connect the pipes")?;
     let host_jq = twin
         .map(|twin| twin.confine(&job, &ruleset))
         .transpose()
         .during("confine the host's jq")?;
+    dup2_stdin(stdin)
+        .and(dup2_stdout(stdout))
+        .and(dup2_stderr(stderr))
+        .during("connect the pipes")?;
     set_limits(job.limits)?;
     sys::enter_landlock(ruleset).during("enter the Landlock ruleset")?;
     if let Some(cwd) = &job.cwd {

@@ -12,16 +12,13 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, dup2_stdout};
 
 use crate::message::{self, Job, Task};
 use crate::sys;
 
 /// The second process, while it waits for its job.
-pub(crate) struct Twin {
-    pub pid: Pid,
-    pub socket: UnixStream,
-}
+pub(crate) struct Twin(Pid);
 
 /// A confined process that waits for its arguments and then becomes the host's jq.
 pub struct HostJq {
@@ -40,8 +37,14 @@ pub struct RunningJq {
 pub struct JqProcess(Pid);
 
 impl Twin {
+    /// Its socket takes the place of stdout, because a job's extra descriptors must get the first
+    /// numbers after stderr.
+    pub fn new(pid: Pid, socket: UnixStream) -> nix::Result<Self> {
+        dup2_stdout(socket).map(|()| Self(pid))
+    }
+
     /// Passes on all of the cell's job but its data.
-    pub fn confine(mut self, job: &Job, ruleset: &OwnedFd) -> io::Result<HostJq> {
+    pub fn confine(self, job: &Job, ruleset: &OwnedFd) -> io::Result<HostJq> {
         let Task::Builtin { host_jq: Some(program), .. } = &job.task else {
             return Err(Errno::EINVAL.into());
         };
@@ -58,9 +61,10 @@ impl Twin {
             stderr_out.as_fd(),
             ruleset.as_fd(),
         ];
-        let sent = message::send(self.socket.as_fd(), &frame, &descriptors)?;
-        self.socket.write_all(&frame[sent..])?;
-        let running = RunningJq { stdin, stdout, stderr, process: JqProcess(self.pid) };
+        let mut socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let sent = message::send(socket.as_fd(), &frame, &descriptors)?;
+        socket.write_all(&frame[sent..])?;
+        let running = RunningJq { stdin, stdout, stderr, process: JqProcess(self.0) };
         Ok(HostJq { program: program.clone(), arguments, running })
     }
 }
