@@ -37,12 +37,16 @@ impl builtin::Engine for Engine {
         std::hint::black_box(memchr::memchr2(b'a', b'b', std::hint::black_box(b"c")));
     }
 
-    /// Takes the page faults of a small call before anyone waits for it.
     fn warm() {
-        let input =
-            Input::Text { name: String::new(), bytes: br#"{"a":[{"b":1,"c":"d"}]}"#.to_vec() };
-        if let Ok((query, sources)) = Query::settle(plain_call(".a | map(select(.b + 1))", input)) {
+        if let Ok((query, sources)) = Query::settle(small_call()) {
             let _ = embedded::run(&query, sources, 1, io::sink());
+        }
+    }
+
+    fn warm_for_host_jq() {
+        if let Ok((query, sources)) = Query::settle_for_host(small_call()) {
+            let _ = host::Feed::new(&query, sources, PIECE_SIZE)
+                .write_to(io::sink(), &Default::default());
         }
     }
 
@@ -83,6 +87,11 @@ fn jq(call: Jq, cell: Context) -> Result<u8, Failure> {
         say(format!("hint: {hint}\n"));
     }
     Ok(code)
+}
+
+fn small_call() -> Jq {
+    let bytes = br#"{"a":[{"b":1,"c":"d"}]}"#.to_vec();
+    plain_call(".a | map(select(.b + 1))", Input::Text { name: String::new(), bytes })
 }
 
 /// A call with every option off.

@@ -14,6 +14,8 @@ pub trait Engine {
     fn prepare();
     /// Called in a spare cell before its job arrives and before Landlock; must open no file.
     fn warm();
+    /// In place of `warm`, where the cell will only feed the host's jq.
+    fn warm_for_host_jq();
     /// Called in the confined cell. Flushes its output and returns the exit code.
     fn run(step: Builtin, cell: Context) -> u8;
 }

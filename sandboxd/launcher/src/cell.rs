@@ -1,27 +1,22 @@
 //! The life of one cell, from the fork to its tool.
 
 use std::convert::Infallible;
-use std::ffi::CString;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::thread::yield_now;
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
-use nix::unistd::{
-    Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, execve, fexecve, getpid, getppid,
-};
+use nix::unistd::{Pid, chdir, dup2_stderr, dup2_stdin, dup2_stdout, getpid, getppid};
 
 use crate::builtin::{Context, Engine, MemoryLimit};
 use crate::filter::Filters;
 use crate::host_jq::{self, Twin};
 use crate::message::{self, Job, Kind, Limits, MAX_JOB_BYTES, Profile, SETUP_FAILED, Task};
+use crate::program::{self, execute};
 use crate::{During, sys};
 
 const OPEN_FILES: u64 = 4096;
@@ -79,11 +74,24 @@ fn get_ready<E: Engine>(
         if is_builtin { BUILTIN_STACK_BYTES } else { PROGRAM_STACK_BYTES },
     )?;
     filters.withhold_ungranted(profile)?;
-    if is_builtin {
-        give_way();
-        E::warm();
-    }
+    give_way();
+    warm::<E>(profile.kind)?;
     Ok(twin)
+}
+
+/// Takes the page faults of a small call before anyone waits for it.
+fn warm<E: Engine>(kind: Kind) -> io::Result<()> {
+    if kind != Kind::Builtin {
+        program::warm()?;
+    }
+    match kind {
+        Kind::Builtin => E::warm(),
+        Kind::HostJq => E::warm_for_host_jq(),
+        Kind::Program | Kind::Twin => return Ok(()),
+    }
+    io::stdout().flush()?;
+    // Every job sets it again.
+    sys::set_env("HOME", "/nonexistent")
 }
 
 /// Forks the cell that will become the host's jq, in this one's process group and cgroup.
@@ -188,24 +196,4 @@ pub(crate) fn lower_limit(resource: Resource, wanted: u64) -> io::Result<u64> {
         setrlimit(resource, limit, limit).map(|()| limit)
     });
     lowered.during(format_args!("set {resource:?}"))
-}
-
-fn execute(
-    path: &Path,
-    pinned: Option<&OwnedFd>,
-    argv: Vec<impl Into<Vec<u8>>>,
-    env: Vec<(String, String)>,
-) -> io::Result<Infallible> {
-    let argv = argv.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>()?;
-    let env = env.iter().map(|(name, value)| CString::new(format!("{name}={value}")));
-    let env = env.collect::<Result<Vec<_>, _>>()?;
-    let Some(program) = pinned else {
-        return Ok(execve(&CString::new(path.as_os_str().as_bytes())?, &argv, &env)?);
-    };
-    match fexecve(program, &argv, &env) {
-        // A script's interpreter reads it through the descriptor, which must then stay open.
-        Err(Errno::ENOENT) => fcntl(program, FcntlArg::F_SETFD(FdFlag::empty()))?,
-        Err(errno) => return Err(errno.into()),
-    };
-    Ok(fexecve(program, &argv, &env)?)
 }

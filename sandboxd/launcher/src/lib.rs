@@ -8,6 +8,7 @@ mod cell;
 mod filter;
 mod host_jq;
 pub mod message;
+mod program;
 pub mod scratch;
 mod server;
 pub mod sys;

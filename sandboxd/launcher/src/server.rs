@@ -1,6 +1,7 @@
 //! The launcher's one loop: fork cells, kill them, and report how they ended.
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -62,7 +63,21 @@ fn set_up<E: Engine>(scratch: &Path) -> io::Result<SignalFd> {
     exits.thread_block().during("block SIGCHLD")?;
     let exits = SignalFd::new(&exits).during("watch for exits")?;
     filter::allow_only_listed()?;
+    use_up_gaps();
     Ok(exits)
+}
+
+/// Setting up leaves small gaps all over the heap, and a cell must copy each page whose gap it fills.
+fn use_up_gaps() {
+    let block = |size| black_box(Vec::<u8>::with_capacity(size));
+    // No gap is this large.
+    let end = block(96 << 10).as_ptr();
+    for size in (24..=1032).rev().step_by(16) {
+        (0..4096)
+            .map(|_| block(size))
+            .take_while(|gap| gap.as_ptr() < end)
+            .for_each(std::mem::forget);
+    }
 }
 
 fn report(report: Report) -> io::Result<()> {

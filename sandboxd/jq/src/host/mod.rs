@@ -75,6 +75,8 @@ pub fn run(
     arguments.push(format!("{head}{prefix}{rest}").into());
 
     let RunningJq { stdin, stdout, stderr, process } = jq.start(&arguments).map_err(broken)?;
+    // jq may be waiting for this core, and is far from reading its input.
+    std::thread::yield_now();
     let fed = Arc::new(Fed::default());
     if has_sources {
         feeder::start(Feed::new(query, sources, PIECE_SIZE), stdin, promised, fed.clone())

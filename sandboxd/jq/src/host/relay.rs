@@ -15,6 +15,7 @@ use crate::printer::Printer;
 
 /// A line of stderr that grows past this is passed on unfinished.
 const LONGEST_HELD: usize = 1 << 20;
+const LARGEST_READ: usize = 64 << 10;
 
 pub struct Relay<'a, W> {
     pub query: &'a Query,
@@ -28,7 +29,8 @@ pub struct Relay<'a, W> {
 impl<W: Write> Relay<'_, W> {
     pub fn until_closed(&mut self, [stdout, stderr]: [PipeReader; 2]) -> Result<(), Failure> {
         let mut open = vec![(stdout, Vec::new(), true), (stderr, Vec::new(), false)];
-        let mut chunk = vec![0; 64 << 10];
+        // It starts small, because jq may be waiting for this core while pages are cleared.
+        let mut chunk = vec![0; 1 << 10];
         while !open.is_empty() {
             let mut polled: Vec<_> = open
                 .iter()
@@ -61,6 +63,8 @@ impl<W: Write> Relay<'_, W> {
             held.drain(..complete);
             if count == 0 {
                 open.remove(ready);
+            } else if count == chunk.len() {
+                chunk.resize(LARGEST_READ, 0);
             }
         }
         Ok(())
