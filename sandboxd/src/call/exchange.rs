@@ -37,7 +37,7 @@ pub struct Output {
     events: mpsc::Sender<Result<CallEvent, Status>>,
     /// Held back to travel with the first output, which spares the caller a wake-up.
     admitted: Mutex<Option<Delivery>>,
-    /// Held back likewise, until a chunk is full, another event comes or `HOLD` has passed. `None`
+    /// Later output is held back until a chunk is full, another event comes or `HOLD` has passed. `None`
     /// for a tool that streams.
     stdout: Mutex<Option<Vec<u8>>>,
     /// Held back until the call has given up its slot, so that a slow reader cannot keep that.
@@ -145,8 +145,10 @@ impl Output {
     }
 
     pub(super) async fn send_stdout(&self, bytes: Bytes) {
+        // Most tools write once, and the caller can take that in while the cell is taken down.
+        let is_first = lock(&self.admitted).is_some();
         let fits = |held: &&mut Vec<u8>| held.len() + bytes.len() < MAX_CHUNK_BYTES;
-        if let Some(held) = lock(&self.stdout).as_mut().filter(fits) {
+        if !is_first && let Some(held) = lock(&self.stdout).as_mut().filter(fits) {
             return held.extend_from_slice(&bytes);
         }
         self.send(Event::Stdout(bytes)).await;

@@ -62,6 +62,10 @@ pub async fn run(
 
     let work = async {
         start(&crew, std::mem::take(&mut launch.parcels), pipes.ends).await?;
+        if !launch.order.starts_a_program() {
+            // The next cells are made at once, and would take a core from these as they start.
+            join_all(crew.cells.iter().map(Cell::started)).await;
+        }
         cells.restock(&launch.order);
         let stdin = std::mem::replace(&mut launch.stdin, Stdin::Bytes(Vec::new()));
         let results = async {

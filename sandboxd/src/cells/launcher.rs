@@ -218,13 +218,22 @@ impl Cell {
         // The socket is empty, so it takes something at once, and most jobs whole.
         let mut rest = &bytes[message::send(self.socket.as_fd(), bytes, descriptors)?..];
         if !rest.is_empty() {
-            let socket = UnixStream::from_std(self.socket.try_clone()?.into())?;
+            let socket = self.watched_socket()?;
             while !rest.is_empty() {
                 let send = || message::send(socket.as_fd(), rest, &[]);
                 rest = &rest[socket.async_io(Interest::WRITABLE, send).await?..];
             }
         }
         Ok(())
+    }
+
+    /// Resolves once the cell has become its tool or has failed to: either makes its socket readable.
+    pub async fn started(&self) -> io::Result<()> {
+        self.watched_socket()?.readable().await
+    }
+
+    fn watched_socket(&self) -> io::Result<UnixStream> {
+        UnixStream::from_std(self.socket.try_clone()?.into())
     }
 
     pub fn kill(&self) {

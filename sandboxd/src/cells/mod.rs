@@ -47,6 +47,12 @@ pub struct Order {
     pub caps: Option<Caps>,
 }
 
+impl Order {
+    pub fn starts_a_program(&self) -> bool {
+        self.profiles.iter().any(|profile| profile.kind != Kind::Builtin)
+    }
+}
+
 /// The cells of one call, one for each step, and the cgroup that holds them.
 pub struct Crew {
     pub cells: Vec<Cell>,
@@ -102,7 +108,7 @@ impl Cells {
             let (cells, wanted) = (self.clone(), order.clone());
             let make = async move {
                 // A program takes milliseconds, so its start need not share the cores with this.
-                if wanted.profiles.iter().any(|profile| profile.kind != Kind::Builtin) {
+                if wanted.starts_a_program() {
                     tokio::time::sleep(Duration::ZERO).await;
                 }
                 cells.make(wanted).await
