@@ -70,12 +70,13 @@ fn set_up<E: Engine>(scratch: &Path) -> io::Result<SignalFd> {
 /// Setting up leaves small gaps all over the heap, and a cell must copy each page whose gap it fills.
 fn use_up_gaps() {
     let block = |size| black_box(Vec::<u8>::with_capacity(size));
+    let address = |block: &Vec<u8>| block.as_ptr().addr();
     // No gap is this large.
-    let end = block(96 << 10).as_ptr();
+    let end = address(&block(96 << 10));
     for size in (24..=1032).rev().step_by(16) {
         (0..4096)
             .map(|_| block(size))
-            .take_while(|gap| gap.as_ptr() < end)
+            .take_while(|gap| address(gap) < end)
             .for_each(std::mem::forget);
     }
 }
