@@ -1,6 +1,7 @@
 //! The `git` bundle, beside git itself: the same answer, or an error that names the cause.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
@@ -151,7 +152,9 @@ fn a_file_that_needs_a_filter_is_never_shown_as_changed_for_lack_of_it() {
         let folder = Folder::new();
         let (mut mcp, repo) = serve(&folder);
         git(&repo, &["config", "filter.own.clean", "tr a-z A-Z"]);
-        folder.write("repos/r/.gitattributes", format!("*.up filter={filter}\n"));
+        // As `git lfs track` writes it.
+        let more = if filter == "lfs" { " -text" } else { "" };
+        folder.write("repos/r/.gitattributes", format!("*.up filter={filter}{more}\n"));
         let file = folder.write(&format!("repos/r/{name}"), "one\n");
         touch(&file, 1);
         git(&repo, &["-c", &format!("filter.{filter}.clean=tr a-z A-Z"), "add", "."]);
@@ -178,6 +181,20 @@ fn a_file_that_needs_a_filter_is_never_shown_as_changed_for_lack_of_it() {
         fs::write(file, "of another size\n").unwrap();
         assert_contains(mcp.call("git_status", json!({"repo": "r"})).output(), "AM ");
     }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_folder_that_git_cannot_read_fails_the_status() {
+    let folder = Folder::new();
+    let (mut mcp, _) = serve(&folder);
+    folder.write("repos/r/shut/new.txt", "");
+    let set_mode =
+        |mode| fs::set_permissions(folder.path("repos/r/shut"), Permissions::from_mode(mode));
+    set_mode(0).unwrap();
+    let reply = mcp.call("git_status", json!({"repo": "r"}));
+    set_mode(0o755).unwrap();
+    assert_contains(&reply.error(), "git may not read a file");
 }
 
 #[test]

@@ -61,10 +61,11 @@ fn no_program_that_a_submodule_names_is_run() {
     git(&repo, &["add", "inner"]);
     // If it runs, it makes the touched file look changed.
     let program = folder.write_script("repos/r/.git/program", "#!/bin/sh\necho changed\n");
-    git(&inner, &["config", "filter.f.clean", &program]);
     folder.write("repos/r/inner/.git/info/attributes", "* filter=f\n");
     touch(&format!("{inner}/notes.txt"), 1);
-    for tool in ["git_status", "git_diff"] {
+    let filters = [program.as_str(), "echo changed"];
+    for (filter, tool) in filters.iter().flat_map(|it| [(it, "git_status"), (it, "git_diff")]) {
+        git(&inner, &["config", "filter.f.clean", filter]);
         let error = mcp.call(tool, json!({"repo": "r"})).error();
         assert_contains(&error, "none may run here");
         assert!(!error.contains("AM inner") && !error.contains("modified content"), "{error}");

@@ -41,8 +41,13 @@ fn with_stderr_messages_the_caller_gets_none_of_the_tools_own_stderr() {
     assert_contains(&said("jam, low and empty", 1), r"\nRefill it.\nOpen it.");
     assert_contains(&said("jam", 0), "Open it.");
     assert_contains(&said("fire", 0), "reported an error");
-    assert_contains(&said(&format!("fire{}", " ".repeat(60_000)), 0), "reported an error");
     assert_contains(&said(&"OWN".repeat(20_000), 1), "which the policy withholds");
+}
+
+#[test]
+fn a_phrase_of_stderr_fails_counts_however_much_follows_it() {
+    let keys = "command = ['sh', '-c', 'printf \"fire%300000s\" >&2']\nstderr_fails = ['fire']";
+    assert_contains(&serve_tool(&Folder::new(), keys).call("t", "{}").error(), "reported an error");
 }
 
 #[test]

@@ -350,6 +350,26 @@ fn a_repeated_key_in_a_large_object_from_a_pipe_is_an_error() {
 }
 
 #[test]
+fn a_value_stays_hidden_when_a_full_tally_has_no_room_for_its_name() {
+    fn tree(depth: usize, path: &str) -> Value {
+        let branch = |letter: char| {
+            let key = format!("{path}{letter}");
+            let below = if depth == 0 { json!(1) } else { tree(depth - 1, &key) };
+            (key, below)
+        };
+        Value::Object("bcdfghj".chars().map(branch).collect())
+    }
+    let input = json!([
+        {"header": {"value": null}},
+        {"filler": tree(5, "")},
+        {"header": {"name": "Authorization", "value": "hidden"}},
+    ]);
+    let text = shape(&input);
+    assert_contains(&text, "value:");
+    assert!(!text.contains("hidden"), "{text}");
+}
+
+#[test]
 fn header_pairs_and_pins_have_no_example_values() {
     let input = json!({
         "headers": [["Accept", "*"], ["Cookie", "sid=hidden"]],

@@ -128,6 +128,9 @@ fn a_secret_cannot_stand_where_messages_quote_it() {
         let keys = format!("{step}\nparams.x = {{ type = 'string', secret = true }}");
         assert_one(&mistakes(&one_tool(&keys)), 7, "is secret");
     }
+    let grep = "grep = { pattern = '{{x}}', files = '{{f}}' }\n\
+                params = { x = { type = 'string', secret = true }, f.type = 'files' }";
+    assert_one(&mistakes(&one_tool(grep)), 7, "is secret");
 }
 
 #[test]
