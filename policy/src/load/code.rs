@@ -4,8 +4,8 @@
 //! arguments is bounded by the cell, not by this.
 
 use super::Loader;
-use super::format::At;
 use super::params::Scope;
+use super::spanned::At;
 use crate::template::Template;
 
 pub(super) type Word<'a> = At<&'a Template>;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::Loader;
 use super::code::{self, Word};
-use super::format::{At, Element, Named, Span, StepText};
+use super::format::{Element, StepText};
 use super::params::Scope;
+use super::spanned::{At, Named, Span};
 use crate::MAX_ARGUMENT_BYTES;
 use crate::param::{Param, Type};
 use crate::step::{CommandRule, Setting};

@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::Loader;
-use super::format::Span;
+use super::spanned::Span;
 use crate::refusal::{closest, suggestion};
 
 /// For one tool, or for all of the policy beside its tools. Bounds the work on a hopeless file.

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::Loader;
-use super::format::{Allowance, At, NetworkText, ReachText, Span, StepText, elements, is_on};
+use super::format::{Allowance, NetworkText, ReachText, StepText};
+use super::spanned::{At, Span, elements, is_on};
 use crate::{Access, Grants, Need, PathGrant, Reach};
 
 /// A kind of socket: its key, and the Landlock ABI and Linux version that can enforce a list.

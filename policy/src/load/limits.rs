@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::Loader;
-use super::format::{At, LimitsText};
+use super::format::LimitsText;
+use super::spanned::At;
 use crate::{Limits, Rate};
 
 /// Longer than any call, and short enough that no sum or product of it overflows.

@@ -6,7 +6,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::Source;
-use super::format::Span;
+use super::spanned::Span;
 
 /// Past this many, more would help nobody.
 const MOST_SHOWN: usize = 200;

@@ -7,7 +7,8 @@ use regex::Regex;
 use serde_json::Number;
 
 use super::Loader;
-use super::format::{At, DirAccess, Named, ParamText, Span, elements, entries, is_on};
+use super::format::{DirAccess, ParamText};
+use super::spanned::{At, Named, Span, elements, entries, is_on};
 use crate::param::{Param, Pattern, Type};
 use crate::template::is_identifier;
 use crate::{Access, Root};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use globset::{Glob, GlobBuilder, GlobSet};
 
 use super::Loader;
-use super::format::{Account, At, CallersText, RootText, Span, elements, is_on};
+use super::format::{Account, CallersText, RootText};
 use super::mistakes::Place;
+use super::spanned::{At, Span, elements, is_on};
 use crate::callers::Callers;
 use crate::refusal::suggestion;
 use crate::{Need, Root};

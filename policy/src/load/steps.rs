@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Loader;
-use super::format::{At, JqText, ListText, Span, StepText, Switch, ToolText, Vars};
+use super::format::{JqText, ListText, StepText, Switch, ToolText, Vars};
 use super::params::Scope;
+use super::spanned::{At, Span};
 use crate::param::Type;
 use crate::refusal::listed;
 use crate::step::{ActionRule, InputRule, JqRule, ListRule, Setting, ShapeRule, StepRule, Var};

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Loader;
-use super::format::Span;
 use super::params::Scope;
+use super::spanned::Span;
 use crate::RealPath;
 use crate::refusal::closest;
 use crate::template::{Template, Token, tokens};

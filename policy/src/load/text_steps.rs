@@ -1,8 +1,9 @@
 //! The steps that read text files: `grep`, `wc` and `head`.
 
 use super::Loader;
-use super::format::{At, Count, GrepText, StepText};
+use super::format::{Count, GrepText, StepText};
 use super::params::Scope;
+use super::spanned::At;
 use crate::Grants;
 use crate::param::Type;
 use crate::step::{self, ActionRule, GrepRule, Setting, TextRule};

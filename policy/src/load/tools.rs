@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use super::bundles::BUNDLES;
 use super::decode::{Toml, decodes_as};
-use super::format::{
-    AnnotationsText, At, BundleText, Named, ParamText, PromptText, ToolText, elements, is_on,
-};
+use super::format::{AnnotationsText, BundleText, ParamText, PromptText, ToolText};
 use super::limits::LimitSet;
 use super::mistakes::Place;
 use super::params::Scope;
+use super::spanned::{At, Named, elements, is_on};
 use super::{Loader, Sources};
 use crate::callers::Callers;
 use crate::input_schema::input_schema;
