@@ -148,12 +148,16 @@ fn a_changed_submodule_is_never_shown_as_clean() {
 #[test]
 #[ignore = "needs git"]
 fn a_file_that_needs_a_filter_is_never_shown_as_changed_for_lack_of_it() {
-    for (filter, name) in [("lfs", "a.up"), ("own", "a.up"), ("global", "d/[1] \"é\".up")] {
+    for (filter, more, name) in [
+        ("lfs", "", "a.up"),
+        // As `git lfs track` writes it.
+        ("lfs", " -text", "a.up"),
+        ("own", "", "a.up"),
+        ("global", "", "d/[1] \"é\".up"),
+    ] {
         let folder = Folder::new();
         let (mut mcp, repo) = serve(&folder);
         git(&repo, &["config", "filter.own.clean", "tr a-z A-Z"]);
-        // As `git lfs track` writes it.
-        let more = if filter == "lfs" { " -text" } else { "" };
         folder.write("repos/r/.gitattributes", format!("*.up filter={filter}{more}\n"));
         let file = folder.write(&format!("repos/r/{name}"), "one\n");
         touch(&file, 1);

@@ -41,6 +41,7 @@ fn with_stderr_messages_the_caller_gets_none_of_the_tools_own_stderr() {
     assert_contains(&said("jam, low and empty", 1), r"\nRefill it.\nOpen it.");
     assert_contains(&said("jam", 0), "Open it.");
     assert_contains(&said("fire", 0), "reported an error");
+    assert_contains(&said(&format!("fire{}", " ".repeat(60_000)), 0), "reported an error");
     assert_contains(&said(&"OWN".repeat(20_000), 1), "which the policy withholds");
 }
 
