@@ -32,8 +32,7 @@ pub(crate) fn execute(
     Ok(fexecve(program, &argv, &env)?)
 }
 
-/// Rehearses a command line. The launcher's free memory is spread over many pages, so nearly every
-/// small string costs a page fault.
+/// Rehearses a command line, which maps the code and the memory that the real one will need.
 pub(crate) fn warm() -> io::Result<()> {
     let words = || (0..32).map(|length| "x".repeat(length));
     let bytes = message::encode(&Task::Program {

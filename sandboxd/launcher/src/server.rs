@@ -73,6 +73,7 @@ fn use_up_gaps() {
     let address = |block: &Vec<u8>| block.as_ptr().addr();
     // No gap is this large.
     let end = address(&block(96 << 10));
+    // glibc keeps a list of gaps for each of these sizes.
     for size in (24..=1032).rev().step_by(16) {
         (0..4096)
             .map(|_| block(size))

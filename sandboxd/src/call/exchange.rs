@@ -37,8 +37,8 @@ pub struct Output {
     events: mpsc::Sender<Result<CallEvent, Status>>,
     /// Held back to travel with the first output, which spares the caller a wake-up.
     admitted: Mutex<Option<Delivery>>,
-    /// Later output is held back until a chunk is full, another event comes or `HOLD` has passed. `None`
-    /// for a tool that streams.
+    /// Later output is held back until a chunk is full, another event comes or `HOLD` has passed.
+    /// `None` for a tool that streams.
     stdout: Mutex<Option<Vec<u8>>>,
     /// Held back until the call has given up its slot, so that a slow reader cannot keep that.
     last_stderr: OnceLock<Vec<u8>>,
